@@ -1,0 +1,25 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+"""The compiled twins, built as one module so that they can inline each other.
+
+Each included file stands beside the Python module that specifies it. A twin holds no policy, lock
+or file handle, and checks every offset that came from a file.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.ref cimport PyObject
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memchr, memcmp, memcpy, memset
+
+from lsmkv._twins import PLAIN
+from lsmkv.errors import CorruptionError
+
+include "_machine.pxi"
+include "codec/hashing.pxi"
+include "codec/keys.pxi"
+
+include "filters/probe.pxi"

@@ -1,0 +1,36 @@
+"""The one place that chooses between plain Python and its compiled twins.
+
+Plain Python is the specification. A function or class marked `@twin` has a Cython version of the
+same name in the `.pxi` file beside it, which gives the same results faster. When you read the
+source, ignore the mark.
+"""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeVar
+
+T = TypeVar("T", bound=Callable[..., Any])
+
+# The plain versions by name. Kernels hand them the rare cases, and tests compare the two.
+PLAIN: dict[str, Any] = {}
+
+
+def _load_kernels() -> ModuleType | None:
+    if os.environ.get("LSMKV_PURE_PYTHON", "") not in ("", "0"):
+        return None
+    try:
+        return import_module("lsmkv._kernels")
+    except ModuleNotFoundError:  # installed without a compiler
+        return None
+
+
+_kernels = _load_kernels()
+compiled: bool = _kernels is not None
+
+
+def twin(plain: T) -> T:
+    """Stand the compiled version in for `plain`, where the kernels are in use."""
+    PLAIN[plain.__name__] = plain
+    return plain if _kernels is None else getattr(_kernels, plain.__name__)
