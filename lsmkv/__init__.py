@@ -12,6 +12,8 @@ from lsmkv.errors import (
     SerializerError,
 )
 
+__version__ = "0.1.0"
+
 __all__ = [
     "ClosedError",
     "CorruptionError",
