@@ -23,3 +23,8 @@ include "codec/hashing.pxi"
 include "codec/keys.pxi"
 
 include "filters/probe.pxi"
+include "filters/core.pxi"
+include "filters/bloom.pxi"
+include "filters/scalable.pxi"
+include "filters/counting.pxi"
+include "filters/cuckoo.pxi"

@@ -1,0 +1,36 @@
+# Twins of bloom.py.
+
+cdef class BloomCore(FilterCore):
+    cdef readonly object _shape, _array
+    cdef readonly uint64_t _filled, _limit
+    cdef Pinned pinned
+    cdef Bloom bloom
+
+    def __init__(self, shape, array, uint64_t filled, uint64_t limit):
+        cdef Pinned pinned = pinned_slots(array, shape.slots, 1)
+        self.bloom = bloom_over(pinned, shape.slots, shape.hashes)
+        self.pinned = pinned
+        self._shape, self._array, self._filled, self._limit = shape, array, filled, limit
+
+    cdef int insert(self, uint64_t item_hash) except -1:
+        cdef uint8_t* array = self.bloom.array
+        cdef uint64_t position, bits = self.bloom.bits, filled = self._filled
+        cdef uint32_t before, after
+        if array == NULL:
+            return never_set_up()
+        for _ in range(self.bloom.hashes):
+            position = next_position(&item_hash, bits)
+            before = array[position >> 3]
+            after = before | 1 << (position & 7)
+            array[position >> 3] = after
+            filled += before != after
+        self._filled = filled
+        if filled > self._limit:
+            self._limit = bits
+            self._overfull()
+        return 0
+
+    cdef int may_contain(self, uint64_t item_hash) except -1:
+        if self.bloom.array == NULL:
+            return never_set_up()
+        return bloom_may_contain(&self.bloom, item_hash)
