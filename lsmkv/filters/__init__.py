@@ -5,11 +5,13 @@ probe.py, then bloom.py.
 """
 
 from lsmkv.filters.bloom import BloomFilter
+from lsmkv.filters.core import adopt_add as _adopt_add
 from lsmkv.filters.counting import CountingBloomFilter
 from lsmkv.filters.cuckoo import CuckooFilter
 from lsmkv.filters.scalable import ScalableBloomFilter
 
 __all__ = ["BloomFilter", "CountingBloomFilter", "CuckooFilter", "ScalableBloomFilter"]
 
-for _name in __all__:  # pickles name a class by its module, so give them the public one
-    globals()[_name].__module__ = __name__
+for _class in BloomFilter, CountingBloomFilter, CuckooFilter, ScalableBloomFilter:
+    _class.__module__ = __name__  # pickles name a class by its module, so give the public one
+    _adopt_add(_class)

@@ -55,6 +55,7 @@ class BloomFilter(BloomCore, Saveable):
     (True, False)
     """
 
+    __slots__ = ()
     _KIND = Kind.BloomFilter
 
     def __init__(self, capacity: int, error_rate: float = 0.01) -> None:
@@ -67,9 +68,7 @@ class BloomFilter(BloomCore, Saveable):
         bits = sizing.checked_count("bits", bits, 8 * sizing.MAX_BYTES)
         hashes = sizing.checked_count("hashes", hashes, probe.MAX_HASHES)
         shape = Shape(bits, 1, hashes, capacity=0)
-        self = cls.__new__(cls)
-        self._set_up(shape, bytearray(shape.nbytes), 0)
-        return self
+        return cls._over(shape, bytearray(shape.nbytes))
 
     @property
     def bits(self) -> int:
@@ -112,9 +111,13 @@ class BloomFilter(BloomCore, Saveable):
         for chunk in chunks(array):
             either = int.from_bytes(array[chunk]) | int.from_bytes(other._array[chunk])
             array[chunk] = either.to_bytes(len(array[chunk]))
-        union = type(self).__new__(type(self))
-        union._set_up(max(self._shape, other._shape), array, count_ones(array))
-        return union
+        return self._over(max(self._shape, other._shape), array)  # the larger capacity
+
+    @classmethod
+    def _over(cls, shape: Shape, array: bytearray) -> Self:
+        self = cls.__new__(cls)
+        self._set_up(shape, array, count_ones(array))
+        return self
 
     def _set_up(self, shape: Shape, array: bytearray, filled: int) -> None:
         super().__init__(shape, array, filled, sizing.overfull_at(shape))

@@ -3,6 +3,11 @@
 from cpython.exc cimport PyErr_CheckSignals
 
 cdef extern from *:
+    """
+    #define method_for(cls, method) \\
+        PyDescr_NewMethod((PyTypeObject *)(cls), ((PyMethodDescrObject *)(method))->d_method)
+    """
+    object method_for(object cls, object method)
     int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
 
 
@@ -98,6 +103,8 @@ cdef int never_set_up() except -1:
 @cython.binding(False)  # plain C methods, which the interpreter calls fastest
 @cython.always_allow_keywords(False)
 cdef class FilterCore:
+    cdef object __weakref__
+
     cdef int insert(self, uint64_t item_hash) except -1:
         raise NotImplementedError
 
@@ -127,3 +134,9 @@ cdef class FilterCore:
             answers.append(no_yes[self.may_contain(hash_of_item(item))])
             take_turns(len(answers))
         return answers
+
+
+def adopt_add(type cls not None):
+    add = FilterCore.add
+    if issubclass(cls, FilterCore) and type(add) is type(list.append):
+        cls.add = method_for(cls, add)

@@ -1,8 +1,8 @@
 """What the four filters share: items go in as hashes, one thread at a time.
 
-Each filter is two classes. Its core, a subclass of `FilterCore`, holds the array and the algorithm, and
-has a compiled twin so that `add` and `in` run no Python at all. The public class on top of the core
-decides sizes, words errors and is saved.
+Each filter is two classes. Its core holds the array and the algorithm, and has a compiled twin so
+that `add` and `in` run no Python at all. The public class on top of the core decides sizes, words
+errors and is saved; it has `__slots__`, so that finding `add` need not look in a `__dict__` first.
 """
 
 import threading
@@ -54,6 +54,12 @@ class FilterCore:
     def contains_many(self, items: Iterable[Key], /) -> list[bool]:
         """`item in self` for each item of an iterable, in order."""
         return [self._may_contain(hash_item(item)) for item in several(items)]
+
+
+@twin
+def adopt_add(cls: type[FilterCore]) -> None:
+    """Make `add` a method of `cls` itself. Inherited, the compiled one takes a third longer."""
+    cls.add = FilterCore.add  # type: ignore[method-assign]
 
 
 def several(items: Iterable[Key]) -> Iterable[Key]:

@@ -73,6 +73,7 @@ class CountingBloomFilter(CountingCore, Saveable):
     False
     """
 
+    __slots__ = ()
     _KIND = Kind.CountingBloomFilter
 
     def __init__(self, capacity: int, error_rate: float = 0.01) -> None:

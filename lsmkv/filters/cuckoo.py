@@ -130,6 +130,7 @@ class CuckooFilter(CuckooCore, Saveable):
     False
     """
 
+    __slots__ = ()
     _KIND = Kind.CuckooFilter
 
     def __init__(self, capacity: int, error_rate: float = 0.01) -> None:

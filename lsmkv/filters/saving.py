@@ -17,6 +17,7 @@ Path: TypeAlias = str | os.PathLike[str]
 class Saveable:
     """A filter that can state its `Contents`, and be set up from them."""
 
+    __slots__ = ()
     _KIND: ClassVar[Kind]
 
     def _contents(self) -> Contents:

@@ -55,6 +55,7 @@ class ScalableBloomFilter(ScalableCore, Saveable):
     (True, True)
     """
 
+    __slots__ = ("_error_rate", "_growing")
     _KIND = Kind.ScalableBloomFilter
 
     def __init__(self, error_rate: float = 0.01) -> None:
