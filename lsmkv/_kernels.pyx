@@ -21,6 +21,7 @@ from lsmkv.errors import CorruptionError
 include "_machine.pxi"
 include "codec/hashing.pxi"
 include "codec/keys.pxi"
+include "codec/values.pxi"
 
 include "filters/probe.pxi"
 include "filters/core.pxi"
@@ -28,3 +29,7 @@ include "filters/bloom.pxi"
 include "filters/scalable.pxi"
 include "filters/counting.pxi"
 include "filters/cuckoo.pxi"
+
+include "table/block.pxi"
+include "table/writer.pxi"
+include "table/index.pxi"

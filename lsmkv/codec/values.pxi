@@ -1,0 +1,106 @@
+# Twins of entries.py and values.py for the common values. The rest, and every error, go to the
+# plain version.
+
+import msgpack
+
+cdef object unpackb = msgpack.unpackb
+cdef list idle_packers = []  # making one costs more than packing a small dict
+
+cdef enum:
+    TOMBSTONE = 0x00
+    RANGE_DELETE = 0x01
+    EXPIRING = 0x02
+    DEADLINE_BYTES = 9
+    VALUE_BYTES = 0x10
+    VALUE_TEXT = 0x11
+    VALUE_PACKED = 0x12
+    MAX_VALUE_BYTES = 1 << 30
+    SMALL_VALUE_BYTES = 1 << 18
+
+
+cdef inline bint is_tombstone(Slice entry) noexcept nogil:
+    return entry.size == 1 and entry.data[0] == TOMBSTONE
+
+
+cdef inline bint is_expiring(Slice entry) noexcept nogil:
+    return entry.size >= DEADLINE_BYTES and entry.data[0] == EXPIRING
+
+
+cdef inline bint is_dead(Slice entry, double now) noexcept nogil:
+    cdef uint64_t word
+    cdef double deadline
+    if not is_expiring(entry):
+        return is_tombstone(entry)
+    word = load64(entry.data + 1)
+    memcpy(&deadline, &word, 8)
+    return deadline <= now
+
+
+cdef Py_ssize_t room_after(value, Py_ssize_t room, int depth) except? -1:
+    """About what is left of `room` bytes, or less than 0 unless msgpack knows every type."""
+    cdef int overflow = 0
+    if type(value) is str:
+        return room - 1 - PyUnicode_GET_LENGTH(value)
+    if type(value) is bytes:
+        return room - 1 - PyBytes_GET_SIZE(value)
+    if type(value) is int:
+        PyLong_AsLongLongAndOverflow(value, &overflow)
+        return -2 if overflow else room - 9
+    if value is None or type(value) is bool or type(value) is float:
+        return room - 9
+    if depth > MAX_DEPTH or room < 0:
+        return -2
+    if type(value) is list:
+        for member in <list>value:
+            room = room_after(member, room, depth + 1)
+    elif type(value) is dict:
+        for name, member in (<dict>value).items():
+            room = room_after(member, room_after(name, room, depth + 1), depth + 1)
+    else:
+        return -2
+    return room - 1
+
+
+cdef bytes packed_entry(value):
+    if idle_packers:
+        pack = idle_packers.pop()
+    else:
+        pack = msgpack.Packer(strict_types=True, unicode_errors="surrogatepass").pack
+    cdef bytes payload = pack(value)
+    idle_packers.append(pack)
+    return tagged(VALUE_PACKED, slice_of(payload))
+
+
+cpdef bytes encode_value(value, serializer):
+    if type(value) is bytes:
+        if PyBytes_GET_SIZE(value) <= MAX_VALUE_BYTES:
+            return tagged(VALUE_BYTES, slice_of(<bytes>value))
+    elif type(value) is str:
+        if PyUnicode_GET_LENGTH(value) <= MAX_VALUE_BYTES // 4:
+            if PyUnicode_IS_COMPACT_ASCII(value):
+                return tagged(VALUE_TEXT, ascii_of(value))
+            utf8 = (<str>value).encode("utf-8", "surrogatepass")
+            return tagged(VALUE_TEXT, slice_of(utf8))
+    elif room_after(value, SMALL_VALUE_BYTES, 1) >= 0:
+        return packed_entry(value)
+    return PLAIN["encode_value"](value, serializer)
+
+
+cdef object value_from(Slice entry, serializer):
+    cdef size_t start = DEADLINE_BYTES if is_expiring(entry) else 0
+    cdef uint8_t tag = entry.data[start] if start < entry.size else TOMBSTONE
+    cdef Slice payload = slice_at(entry.data + start + 1, entry.size - start - 1)
+    if tag == VALUE_BYTES:
+        return bytes_of(payload)
+    try:
+        if tag == VALUE_TEXT:
+            return text_of(payload)
+        if tag == VALUE_PACKED:
+            return unpackb(bytes_of(payload), strict_map_key=False)
+    except (ValueError, TypeError, OverflowError):
+        pass
+    return PLAIN["decode_value"](bytes_of(entry), serializer)
+
+
+def decode_value(bytes entry not None, serializer):
+    return value_from(slice_of(entry), serializer)

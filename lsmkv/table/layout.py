@@ -1,0 +1,128 @@
+"""The parts of a table file, and the description of a table that the manifest keeps.
+
+    header | data blocks | filter | index | properties | footer
+
+The last four are the tail. A reader fetches it once, in one read.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import Any, NamedTuple
+
+import msgpack
+
+from lsmkv.codec.envelope import ENVELOPE_BYTES, unwrap, wrap
+from lsmkv.codec.hashing import Buffer
+from lsmkv.errors import CorruptionError
+from lsmkv.filters.probe import MAX_HASHES, best_hashes, set_bits
+
+HEADER_MAGIC = b"lsmkvSST"
+FOOTER_MAGIC = b"lsmkvEND"
+HEADER_BYTES = ENVELOPE_BYTES
+
+FOOTER = struct.Struct("<4Q")
+FOOTER_BYTES = ENVELOPE_BYTES + FOOTER.size
+
+FILTER_HEAD = struct.Struct("<BBQ")  # kind, hashes, bits
+NO_FILTER, BLOOM_FILTER = 0, 1
+
+BLOCK_END = struct.Struct("<Q")  # an entry of the index, under the block's last key
+
+
+class TableInfo(NamedTuple):
+    """All that the engine knows of a table without reading it."""
+
+    number: int
+    smallest: bytes  # its keys and its range tombstones lie in `smallest <= key < limit`
+    limit: bytes
+    file_bytes: int
+    tail_offset: int
+    fingerprint: int  # as in its footer: tells it from another table under its name
+    compression: str
+    data_bytes: int  # before compression
+    entries: int  # tombstones included
+    tombstones: int
+    range_tombstones: int
+    shadowed: int  # about how many entries of older tables its range tombstones hide
+    stale_at: float  # the Unix time by which a third of its bytes have expired
+    filter_bits: int
+    filter_hashes: int
+
+    @property
+    def name(self) -> str:
+        return table_name(self.number)
+
+
+def table_name(number: int) -> str:
+    return f"{number:06}.sst"
+
+
+class Footer(NamedTuple):
+    """Where the parts of the tail start. Each ends where the next one starts."""
+
+    filter_offset: int
+    index_offset: int
+    properties_offset: int
+    fingerprint: int  # the checksum of the three parts
+
+    def encode(self) -> bytes:
+        return wrap(FOOTER_MAGIC, FOOTER.pack(*self))
+
+    @classmethod
+    def decode(cls, data: Buffer, path: str, offset: int) -> Footer:
+        payload = unwrap(FOOTER_MAGIC, data, path, offset)
+        if len(payload) == FOOTER.size:
+            footer = cls(*FOOTER.unpack(payload))
+            if HEADER_BYTES <= footer[0] < footer[1] < footer[2] < offset:
+                return footer
+        raise CorruptionError("malformed footer", path, offset)
+
+
+class Filter(NamedTuple):
+    """A table's Bloom filter. With no bits, the table has none."""
+
+    array: Buffer
+    bits: int
+    hashes: int
+
+    @classmethod
+    def build(cls, key_hashes: Buffer, bits_per_key: float) -> Filter:
+        if not bits_per_key:
+            return cls(b"", 0, 0)
+        array = bytearray(max(math.ceil(len(key_hashes) // 8 * bits_per_key / 8), 1))
+        bits, hashes = len(array) * 8, best_hashes(bits_per_key)
+        set_bits(array, bits, hashes, key_hashes)
+        return cls(array, bits, hashes)
+
+    def encode(self) -> bytes:
+        kind = BLOOM_FILTER if self.bits else NO_FILTER
+        return FILTER_HEAD.pack(kind, self.hashes, self.bits) + self.array
+
+    @classmethod
+    def decode(cls, payload: Buffer) -> Filter:
+        if len(payload) < FILTER_HEAD.size:
+            raise CorruptionError("malformed filter")
+        kind, hashes, bits = FILTER_HEAD.unpack_from(payload)
+        if kind != BLOOM_FILTER:  # doing without a filter of an unknown kind is slow, never wrong
+            return cls(b"", 0, 0)
+        array = payload[FILTER_HEAD.size :]
+        if not 0 < bits == len(array) * 8 or not 0 < hashes <= MAX_HASHES:
+            raise CorruptionError("malformed filter")
+        return cls(array, bits, hashes)
+
+
+def encode_properties(spans: list[tuple[bytes, bytes]], entries: int, compression: str) -> bytes:
+    return msgpack.packb({"deleted": spans, "entries": entries, "compression": compression})
+
+
+def decode_properties(payload: Buffer) -> dict[str, Any]:
+    """A map that holds at least `deleted`, the table's range tombstones."""
+    try:
+        properties: dict[str, Any] = msgpack.unpackb(payload, use_list=False)
+        if all(type(start) is type(stop) is bytes for start, stop in properties["deleted"]):
+            return properties
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
+        raise CorruptionError("malformed properties") from error
+    raise CorruptionError("malformed properties")

@@ -1,0 +1,175 @@
+"""Writes one table, from rows that arrive in key order."""
+
+from array import array
+from bisect import bisect_right
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+from lsmkv._twins import twin
+from lsmkv.codec.entries import DEADLINE, NEVER, TOMBSTONE, deadline_of
+from lsmkv.codec.envelope import wrap
+from lsmkv.codec.hashing import checksum, hash_key
+from lsmkv.codec.keys import just_after
+from lsmkv.fs import Folder
+from lsmkv.table import layout
+from lsmkv.table.block import (
+    ROW_OVERHEAD_BYTES,
+    key_at,
+    offset_at,
+    pack_block,
+    row_count,
+    unpack_block,
+)
+from lsmkv.table.frame import CODECS, FRAME_BYTES, NONE, frame
+from lsmkv.table.layout import Filter, Footer, TableInfo
+
+# A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
+BLOCK_BYTES = {"none": 2048, "lz4": 2048, "zstd": 8192}
+
+EXPIRY_SAMPLES = 24
+STALE_SHARE = 1 / 3
+
+
+class Cut(NamedTuple):
+    """Rows cut into data blocks, and what the tail needs to know of them."""
+
+    data: bytes
+    last_keys: list[bytes]
+    ends: list[int]  # where each block ends in the file
+    key_hashes: bytes
+    tombstones: int
+    expiring: int
+
+
+@twin
+def cut_blocks(
+    rows: bytes, block_bytes: int, offset: int
+) -> tuple[bytes, list[bytes], list[int], bytes, int, int]:
+    """Cut one long block into framed data blocks, to be written at `offset`. See `Cut`."""
+    keys, entries = unpack_block(rows)
+    frames, last_keys, ends = [], [], []
+    first = size = 0
+    for end, (key, entry) in enumerate(zip(keys, entries, strict=True), start=1):
+        size += ROW_OVERHEAD_BYTES + len(key) + len(entry)
+        if size >= block_bytes or end == len(keys):
+            frames.append(frame(pack_block(keys[first:end], entries[first:end]), offset))
+            offset += len(frames[-1])
+            last_keys.append(key)
+            ends.append(offset)
+            first, size = end, 0
+    key_hashes = array("Q", map(hash_key, keys)).tobytes()
+    expiring = sum(deadline_of(entry) != NEVER for entry in entries)
+    return b"".join(frames), last_keys, ends, key_hashes, entries.count(TOMBSTONE), expiring
+
+
+class TableWriter:
+    """Call `add` any number of times, then `finish`. Holds 8 bytes a key, and the index."""
+
+    def __init__(self, folder: Folder, number: int, compression: str) -> None:
+        self.number = number
+        self.compression = compression
+        self.data_bytes = 0
+        self.first_key: bytes | None = None
+        self.last_keys: list[bytes] = []
+        self._ends: list[int] = []
+        self._key_hashes = bytearray()
+        self._tombstones = 0
+        self._expiry: list[tuple[float, float]] = []  # deadlines, and the bytes each stands for
+        self._offset = 0
+        self._file = folder.create(layout.table_name(number))
+        self._append(wrap(layout.HEADER_MAGIC))
+
+    def add(self, rows: bytes) -> None:
+        """Write a block of one row or more, all above those written so far."""
+        cut = Cut(*cut_blocks(rows, BLOCK_BYTES[self.compression], self._offset))
+        if self.first_key is None:
+            self.first_key = key_at(rows, 0)
+        self.data_bytes += len(rows)
+        self.last_keys += cut.last_keys
+        self._key_hashes += cut.key_hashes  # tombstones too: a lookup must find them, to stop
+        self._tombstones += cut.tombstones
+        if cut.expiring:
+            self._expiry += _sample_expiry(rows)
+        data, ends = _compressed(cut, self._offset, CODECS.index(self.compression))
+        self._ends += ends
+        self._append(data)
+
+    def finish(
+        self, bits_per_key: float, deleted: list[tuple[bytes, bytes]], shadowed: int = 0
+    ) -> TableInfo:
+        """Write the tail, with the range tombstones `deleted`, and make the file durable."""
+        entries = len(self._key_hashes) // 8
+        bloom = Filter.build(self._key_hashes, bits_per_key)
+        index = pack_block(self.last_keys, list(map(layout.BLOCK_END.pack, self._ends)))
+        properties = layout.encode_properties(deleted, entries, self.compression)
+        footer = self._append_tail(bloom.encode(), index, properties)
+        self._file.sync()
+        self._file.close()
+        spans = list(deleted)
+        if self.first_key is not None:
+            spans.append((self.first_key, just_after(self.last_keys[-1])))
+        return TableInfo(
+            number=self.number,
+            smallest=min(start for start, _ in spans),
+            limit=max(stop for _, stop in spans),
+            file_bytes=self._offset,
+            tail_offset=footer.filter_offset,
+            fingerprint=footer.fingerprint,
+            compression=self.compression,
+            data_bytes=self.data_bytes,
+            entries=entries,
+            tombstones=self._tombstones,
+            range_tombstones=len(deleted),
+            shadowed=shadowed,
+            stale_at=self._stale_at(),
+            filter_bits=bloom.bits,
+            filter_hashes=bloom.hashes,
+        )
+
+    def _append(self, data: bytes) -> None:
+        self._file.append(data)
+        self._offset += len(data)
+
+    def _append_tail(self, *parts: bytes) -> Footer:
+        tail, offsets = b"", []
+        for part in parts:
+            offsets.append(self._offset + len(tail))
+            tail += frame(part, offsets[-1])
+        filter_offset, index_offset, properties_offset = offsets
+        footer = Footer(filter_offset, index_offset, properties_offset, checksum(tail))
+        self._append(tail + footer.encode())
+        return footer
+
+    def _stale_at(self) -> float:
+        expired_bytes = 0.0
+        for deadline, size in sorted(self._expiry):
+            expired_bytes += size
+            if expired_bytes >= self.data_bytes * STALE_SHARE:
+                return deadline
+        return NEVER
+
+
+def _compressed(cut: Cut, offset: int, codec: int) -> tuple[bytes, list[int]]:
+    """The data and the block ends of `cut`, with each block framed anew under `codec`."""
+    if codec == NONE:
+        return cut.data, cut.ends
+    frames, ends, at = [], [], offset
+    for start, end in pairwise([offset, *cut.ends]):
+        frames.append(frame(cut.data[start - offset : end - offset - FRAME_BYTES], at, codec))
+        at += len(frames[-1])
+        ends.append(at)
+    return b"".join(frames), ends
+
+
+def _sample_expiry(rows: bytes) -> list[tuple[float, float]]:
+    """The deadlines at evenly spaced bytes of the entries, so a large value counts for more."""
+    count = row_count(rows)
+    first, pieces = offset_at(rows, count), range(count, 2 * count)
+    samples = []
+    for sample in range(EXPIRY_SAMPLES):
+        byte = first + (len(rows) - first) * (sample + 0.5) / EXPIRY_SAMPLES
+        piece = pieces[bisect_right(pieces, byte, key=partial(offset_at, rows)) - 1]
+        start = offset_at(rows, piece)
+        samples.append((deadline_of(rows[start : start + DEADLINE.size]), len(rows) / EXPIRY_SAMPLES))
+    return samples
