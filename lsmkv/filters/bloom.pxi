@@ -15,15 +15,20 @@ cdef class BloomCore(FilterCore):
     cdef int insert(self, uint64_t item_hash) except -1:
         cdef uint8_t* array = self.bloom.array
         cdef uint64_t position, bits = self.bloom.bits, filled = self._filled
-        cdef uint32_t before, after
+        cdef uint64_t before, after, whole_words = bits >> 6
         if array == NULL:
             return never_set_up()
         for _ in range(self.bloom.hashes):
             position = next_position(&item_hash, bits)
-            before = array[position >> 3]
-            after = before | 1 << (position & 7)
-            array[position >> 3] = after
-            filled += before != after
+            if cython.likely(position >> 6 < whole_words):  # a word is quicker than a byte
+                before = load64(array + 8 * (position >> 6))
+                after = before | 1ULL << (position & 63)
+                store64(array + 8 * (position >> 6), after)
+            else:
+                before = array[position >> 3]
+                after = before | 1ULL << (position & 7)
+                array[position >> 3] = <uint8_t>after
+            filled += before < after
         self._filled = filled
         if filled > self._limit:
             self._limit = bits
