@@ -11,6 +11,10 @@ cdef extern from *:
     int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
 
 
+cdef enum:
+    BATCH_ITEMS = 64
+
+
 cdef inline uint64_t hash_ending(
     uint64_t low, uint64_t high, uint64_t first, uint64_t second, size_t size
 ) noexcept nogil:
@@ -111,6 +115,12 @@ cdef class FilterCore:
     cdef int may_contain(self, uint64_t item_hash) except -1:
         raise NotImplementedError
 
+    cdef int insert_all(self, const uint64_t* hashes, size_t count) except -1:
+        cdef size_t i
+        for i in range(count):
+            self.insert(hashes[i])
+        return 0
+
     def add(self, item, /):
         """add($self, item, /)\n--\n\nAdd an item: bytes, str, int or a tuple of these."""
         self.insert(hash_of_item(item))
@@ -120,11 +130,22 @@ cdef class FilterCore:
 
     def update(self, items, /):
         """update($self, items, /)\n--\n\nAdd each item of an iterable."""
-        cdef size_t done = 0
-        for item in several(items):
-            self.insert(hash_of_item(item))
-            done += 1
-            take_turns(done)
+        cdef uint64_t[BATCH_ITEMS] batch
+        cdef size_t done = 0, waiting = 0
+        # Hashing a batch first lets the cache misses of its inserts overlap. Other iterables get
+        # no batches: they might look at the filter between items, or lose them to an error.
+        cdef size_t batch_size = BATCH_ITEMS if type(items) in (list, tuple, range, set) else 1
+        try:
+            for item in several(items):
+                batch[waiting] = hash_of_item(item)
+                waiting += 1
+                if waiting == batch_size:
+                    waiting = 0
+                    self.insert_all(batch, batch_size)
+                    done += batch_size
+                    take_turns(done)
+        finally:
+            self.insert_all(batch, waiting)
 
     def contains_many(self, items, /):
         """contains_many($self, items, /)\n--\n\n`item in self` for each item, in order."""
