@@ -68,7 +68,9 @@ class BloomFilter(BloomCore, Saveable):
         bits = sizing.checked_count("bits", bits, 8 * sizing.MAX_BYTES)
         hashes = sizing.checked_count("hashes", hashes, probe.MAX_HASHES)
         shape = Shape(bits, 1, hashes, capacity=0)
-        return cls._over(shape, bytearray(shape.nbytes))
+        self = cls.__new__(cls)
+        self._set_up(shape, bytearray(shape.nbytes), 0)
+        return self
 
     @property
     def bits(self) -> int:
