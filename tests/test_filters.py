@@ -5,6 +5,7 @@ import enum
 import math
 import pickle
 import random
+import signal
 import sys
 import threading
 import tracemalloc
@@ -353,3 +354,19 @@ def test_a_filter_that_was_never_set_up_raises(make):
     for call in kind.add, kind.__contains__:
         with pytest.raises(AttributeError):
             call(kind.__new__(kind), "a")
+
+
+def test_a_signal_interrupts_an_update_that_runs_no_bytecode():
+    def interrupt(*_):
+        raise InterruptedError
+
+    bloom = BloomFilter.with_size(bits=64, hashes=1)
+    numbers = iter(range(10**8))
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with pytest.raises(InterruptedError):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+            bloom.update(numbers)
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    assert next(numbers, None) is not None
