@@ -11,10 +11,15 @@ from lsmkv.errors import (
     ReadOnlyError,
     SerializerError,
 )
+from lsmkv.store.batch import Batch, Transaction
+from lsmkv.store.opening import open
+from lsmkv.store.snapshot import Snapshot
+from lsmkv.store.store import Store
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Batch",
     "ClosedError",
     "CorruptionError",
     "Error",
@@ -23,5 +28,9 @@ __all__ = [
     "LockedError",
     "ReadOnlyError",
     "SerializerError",
+    "Snapshot",
+    "Store",
+    "Transaction",
     "compiled",
+    "open",
 ]

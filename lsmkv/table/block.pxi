@@ -16,6 +16,10 @@ cdef inline int compare(Slice a, Slice b) noexcept nogil:
     return order if order else (a.size > b.size) - (a.size < b.size)
 
 
+cdef inline bint equal(Slice a, Slice b) noexcept nogil:
+    return a.size == b.size and memcmp(a.data, b.data, a.size) == 0
+
+
 cdef inline int compare_by_head(uint64_t a_head, Slice a, uint64_t b_head, Slice b) noexcept nogil:
     if a_head != b_head:
         return -1 if a_head < b_head else 1
@@ -79,7 +83,7 @@ cdef inline bint find_in_block(const Block* block, Slice key, Slice* entry) noex
         return False
     entry[0] = entry_of(block, row)
     prefetch(entry.data)
-    return compare(piece_of(block, row), key) == 0
+    return equal(piece_of(block, row), key)
 
 
 cdef size_t packed_size(list keys, list entries) except 0:

@@ -171,5 +171,7 @@ def _sample_expiry(rows: bytes) -> list[tuple[float, float]]:
         byte = first + (len(rows) - first) * (sample + 0.5) / EXPIRY_SAMPLES
         piece = pieces[bisect_right(pieces, byte, key=partial(offset_at, rows)) - 1]
         start = offset_at(rows, piece)
-        samples.append((deadline_of(rows[start : start + DEADLINE.size]), len(rows) / EXPIRY_SAMPLES))
+        samples.append(
+            (deadline_of(rows[start : start + DEADLINE.size]), len(rows) / EXPIRY_SAMPLES)
+        )
     return samples

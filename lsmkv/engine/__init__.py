@@ -1,0 +1,1 @@
+"""Private. The LSM tree itself. It sees keys and entries as bytes, and nothing else."""

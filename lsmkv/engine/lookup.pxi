@@ -1,0 +1,86 @@
+# Twins of lookup.py. A traced lookup goes to the plain version.
+
+import time
+
+cdef bytes TOMBSTONE_ENTRY = b"\x00"
+
+
+@cython.final
+cdef class Counters:
+    cdef public uint64_t filter_checks, filter_skips, false_positives, block_reads
+
+
+@cython.final
+cdef class Lookup:
+    cdef tuple memtables, runs
+    cdef Counters counters
+
+    def __cinit__(self, memtables, runs, Counters counters not None):
+        self.memtables = tuple(memtables)
+        self.runs = tuple([<TableFinder?>run for run in runs])
+        self.counters = counters
+
+    def find(self, bytes key not None, now=None, trace=None):
+        if trace is not None:
+            return PLAIN["Lookup"](self.memtables, self.runs, self.counters).find(key, now, trace)
+        cdef bytes entry = self.ask_memtables(key)
+        if entry is None:
+            entry = self.ask_runs(key)
+        if entry is None or is_tombstone(slice_of(entry)):
+            return None
+        if is_expiring(slice_of(entry)):
+            return None if is_dead(slice_of(entry), time.time() if now is None else now) else entry
+        return entry
+
+    cdef bytes ask_memtables(self, bytes key):
+        cdef tuple published, version
+        cdef size_t sequence
+        for memtable in self.memtables:
+            published = memtable.published
+            sequence = published[0]
+            if sequence == 0:
+                continue
+            version = visible((<dict?>memtable.versions).get(key), sequence)
+            stamps = <list?>published[1].stamps
+            if len(stamps) > 1 or stamps[0] != -1:
+                if published[1].stamp(key) > (-1 if version is None else version[0]):
+                    return TOMBSTONE_ENTRY
+            if version is not None:
+                return version[1]
+        return None
+
+    cdef bytes ask_runs(self, bytes whole_key):
+        cdef Slice key = slice_of(whole_key)
+        cdef uint64_t key_hash = hash_of(key), head = head_of(key)
+        cdef TableFinder run
+        cdef TableSlot* slot
+        cdef size_t place
+        for item in self.runs:
+            run = <TableFinder>item
+            place = run.first_above(key)
+            slot = &run.slots[place]
+            if place == run.count or compare_by_head(head, key, slot.smallest_head, slot.smallest) < 0:
+                continue
+            slot = run.slot(place)
+            self.counters.filter_checks += slot.bloom.bits != 0
+            if slot.bloom.bits and not bloom_may_contain(&slot.bloom, key_hash):
+                self.counters.filter_skips += 1
+            else:
+                entry = self.ask_table(<Index>slot.index, key)
+                if entry is not None:
+                    return entry
+                self.counters.false_positives += slot.bloom.bits != 0
+            if slot.has_ranges and run.tables[place].tail.ranges.covers(whole_key):
+                return TOMBSTONE_ENTRY
+        return None
+
+    cdef bytes ask_table(self, Index index, Slice key):
+        cdef Block block
+        cdef Slice entry
+        if index.count == 0:
+            return None
+        cdef size_t number = min(index.heads.first_from(key), index.count - 1)
+        index.expect(number)
+        self.counters.block_reads += 1
+        owner = index.any_block(number, &block)
+        return bytes_of(entry) if find_in_block(&block, key, &entry) else None

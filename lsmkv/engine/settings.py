@@ -1,0 +1,36 @@
+"""The options that are saved with a store."""
+
+from dataclasses import dataclass
+
+from lsmkv.table.frame import CODECS
+
+MAX_BITS_PER_KEY = 64
+MAX_MEMTABLE_BYTES = 1 << 30
+ALLOCATIONS = ("monkey", "uniform")
+
+
+@dataclass(frozen=True)
+class Settings:
+    bits_per_key: float = 10
+    filter_allocation: str = "monkey"
+    compression: str = "none"
+    memtable_bytes: int = 32 << 20
+
+    def __post_init__(self) -> None:
+        check_number("bits_per_key", self.bits_per_key, 0, MAX_BITS_PER_KEY)
+        check_number("memtable_bytes", self.memtable_bytes, 1, MAX_MEMTABLE_BYTES, whole=True)
+        _check_choice("filter_allocation", self.filter_allocation, ALLOCATIONS)
+        _check_choice("compression", self.compression, CODECS)
+
+
+def check_number(name: str, value: object, low: float, high: float, whole: bool = False) -> None:
+    if isinstance(value, bool) or not isinstance(value, int if whole else int | float):
+        wanted = "an int" if whole else "a number"
+        raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+    if not low <= value <= high:  # type: ignore[operator]  # NaN fails too
+        raise ValueError(f"{name} must be from {low} to {high}, not {value}")
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -1,0 +1,153 @@
+"""What readers see. They take no lock: they pick up the present state, which never changes shape.
+
+Whoever changes the memtables or the tables puts a whole new state in its place.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from lsmkv._twins import twin
+from lsmkv.codec.keys import just_after
+from lsmkv.engine.lookup import Counters, Lookup
+from lsmkv.engine.memtable import Memtable, MemtableRun
+from lsmkv.engine.merge import Merger
+from lsmkv.engine.tree import SortedRun, TableRun, segments
+
+WORTH_A_GAP_ROWS = 16
+MAX_GAPS = 256
+
+
+class Gap(NamedTuple):
+    """No key was live from `low` up to `high`, at this sequence number and time.
+
+    A queue deletes its first key and asks for the next, over and over. Without this note each
+    scan would step over all the tombstones that the earlier ones left.
+    """
+
+    low: bytes
+    high: bytes
+    sequence: int
+    now: float
+
+
+class State:
+    """The memtables and the runs, newest first. Only the first memtable still takes writes."""
+
+    def __init__(
+        self, memtables: Sequence[Memtable], runs: Sequence[TableRun], counters: Counters
+    ) -> None:
+        self.memtables, self.runs, self.counters = tuple(memtables), tuple(runs), counters
+        self.find = Lookup(self.memtables, self.runs, counters).find
+        self.gaps: dict[tuple[bytes, bytes, bool], Gap] = {}  # by the scan that found each
+
+    def with_parts(self, memtables: Sequence[Memtable], runs: Sequence[TableRun]) -> State:
+        return State(memtables, runs, self.counters)
+
+
+class View:
+    """The store at one moment, the clock included. It copies nothing, and keeps its files open."""
+
+    __slots__ = ("memtables", "now", "runs", "sequence", "state")
+
+    def __init__(self, state: State, overlay: Memtable | None = None) -> None:
+        """`overlay` holds writes that only this view sees."""
+        self.state, self.now = state, time.time()
+        self.memtables: tuple[MemtableRun, ...] = ()
+        self.sequence = 0
+        for memtable in state.memtables:
+            if memtable.published[0]:
+                self.memtables += (MemtableRun(memtable),)
+                if memtable is state.memtables[0]:
+                    self.sequence = self.memtables[0].sequence
+        if overlay is not None and overlay.published[0]:
+            self.memtables = (MemtableRun(overlay), *self.memtables)
+            self.sequence = -1  # no moment of the store itself, so gaps are not for it
+        self.runs: tuple[SortedRun, ...] = self.memtables + state.runs
+
+    def lookup(self, counters: Counters | None = None) -> Lookup:
+        """Pass `now` to its `find`."""
+        return Lookup(self.memtables, self.state.runs, counters or self.state.counters)
+
+    def mergers(self, start: bytes, stop: bytes, reverse: bool = False) -> Iterator[Merger]:
+        """The live rows from `start` up to `stop`, as one merger after another."""
+        scan = start, stop, reverse
+        known_gap = scan in self.state.gaps
+        if known_gap:
+            start, stop = self._past_gap(*scan)
+        pieces = segments(self.runs, start, stop, reverse)
+        first, skipped = None, 0
+        for low, high, runs in pieces:
+            merger = Merger(runs, low, high, reverse, self.now, False)
+            if (first := merger.peek()) is not None:
+                break
+            skipped += merger.skipped + 1
+        if known_gap or skipped + (first is not None and merger.skipped) >= WORTH_A_GAP_ROWS:
+            self._note_gap(*scan, first)
+        if first is not None:
+            yield merger
+        for low, high, runs in pieces:
+            yield Merger(runs, low, high, reverse, self.now, False)
+
+    def rows(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """The live keys with their entries, still encoded."""
+        for merger in self.mergers(start, stop):
+            yield from merger
+
+    def _note_gap(self, start: bytes, stop: bytes, reverse: bool, first: bytes | None) -> None:
+        if self.sequence < 0:
+            return
+        low, high = start, stop
+        if first is not None:
+            low, high = (just_after(first), stop) if reverse else (start, first)
+        if len(self.state.gaps) >= MAX_GAPS:
+            self.state.gaps.clear()
+        self.state.gaps[start, stop, reverse] = Gap(low, high, self.sequence, self.now)
+
+    def _past_gap(self, start: bytes, stop: bytes, reverse: bool) -> tuple[bytes, bytes]:
+        gap = self.state.gaps.get((start, stop, reverse))
+        if gap is None or gap.sequence > self.sequence or gap.now > self.now:
+            return start, stop
+        written = self.state.memtables[0].journal[gap.sequence : self.sequence]
+        inside = [key for key in written if gap.low <= key < gap.high]
+        if reverse:
+            return start, just_after(max(inside)) if inside else gap.low
+        return min(inside, default=gap.high), stop
+
+
+@twin
+class Gate:
+    """Open until the store closes. Then `refuse` is the function that raises the reason."""
+
+    def __init__(self) -> None:
+        self.refuse: Callable[[], NoReturn] | None = None
+
+
+class Refusal:
+    """Stands in for a part that must not be used, so that no hot path has to check for that."""
+
+    def __init__(self, error: type[Exception], message: str) -> None:
+        self._error, self._message = error, message
+
+    def __call__(self) -> NoReturn:
+        raise self._error(self._message)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        self()
+
+
+class Present:
+    """Holds the present state of one handle."""
+
+    def __init__(self, memtables: Sequence[Memtable], runs: Sequence[TableRun]) -> None:
+        self.state = State(memtables, runs, Counters())
+        self.gate = Gate()
+        self.lock = threading.RLock()  # for those who build a new state on the present one
+
+    def shut(self, refusal: Any) -> None:
+        """Refuse all readers from now on. The last of them to let go of a table unmaps it."""
+        with self.lock:
+            self.state = self.gate.refuse = refusal

@@ -1,0 +1,118 @@
+"""Batches and transactions: several writes that take effect together or not at all."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, ExitStack
+from types import TracebackType
+from typing import TYPE_CHECKING, Self
+
+from lsmkv.codec.keys import Key
+from lsmkv.engine.memtable import Memtable
+from lsmkv.engine.view import View
+from lsmkv.errors import ClosedError
+from lsmkv.store.reading import Reading
+from lsmkv.store.rows import Rows, range_row
+
+if TYPE_CHECKING:
+    from lsmkv.store.store import Store
+
+
+class Batch(Rows):
+    """Gathers writes in its `with` block, and makes them one write when it ends without error."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store._serializer)
+        self._store = store  # keeps it open
+        self._spans: list[tuple[bytes, bytes]] = []
+        self._used = False
+
+    def delete_range(
+        self, *, start: Key | None = None, stop: Key | None = None, prefix: Key | None = None
+    ) -> None:
+        """Delete the keys that a scan with these bounds would give, this batch's included."""
+        self._add_range(*range_row(start, stop, prefix))
+
+    def _add_range(self, start: bytes, entry: bytes) -> None:
+        self._add(start, entry)
+        self._spans.append((start, entry[1:]))
+
+    def __delitem__(self, key: Key) -> None:
+        self.delete(key)
+
+    def __enter__(self) -> Self:
+        if self._used:
+            raise ClosedError("a batch or transaction can be used only once")
+        self._used, self._keys = True, []
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        keys, entries = self._keys, self._entries
+        self._keys, self._entries = None, []
+        if kind is None and keys:
+            self._commit(keys, entries)
+
+    def _commit(self, keys: list[bytes], entries: list[bytes]) -> None:
+        writer = self._store._handle.writer
+        if not self._spans:
+            writer.write(keys, entries)
+            return
+        writer.exclusively(lambda: writer.append_with_ranges(keys, entries, self._spans))
+        writer.sync_if_asked()
+
+
+class Transaction(Batch, Reading):
+    """A batch that can read, and sees its own writes. Other writers wait until its block ends."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._gate = store._gate
+        self._overlay = Memtable()
+        self._exclusive: AbstractContextManager[object] = ExitStack()
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        try:
+            self._exclusive = self._store._handle.writer.exclusive()
+            self._exclusive.__enter__()
+        except BaseException:
+            self._keys, self._exclusive = None, ExitStack()
+            raise
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        try:
+            super().__exit__(kind, error, traceback)
+        finally:
+            self._exclusive.__exit__(None, None, None)
+        if kind is None:
+            self._store._handle.writer.sync_if_asked()
+
+    def __delitem__(self, key: Key) -> None:
+        if key not in self:
+            raise KeyError(key)
+        self.delete(key)
+
+    def _commit(self, keys: list[bytes], entries: list[bytes]) -> None:
+        self._store._handle.writer.append_with_ranges(keys, entries, self._spans)
+
+    def _view(self) -> View:
+        if self._keys is None:
+            raise ClosedError("a transaction can be used only inside its `with` block")
+        overlay, self._overlay = self._overlay, Memtable()  # left empty if Ctrl-C comes between
+        applied = overlay.published[0]
+        overlay.apply(self._keys[applied:], self._entries[applied:])
+        self._overlay = overlay
+        return View(self._store._present.state, overlay)
+
+    def _find(self, key: bytes) -> bytes | None:
+        return self._view().lookup().find(key)

@@ -1,0 +1,65 @@
+"""`lsmkv.open`: checks the options, and opens the engine."""
+
+import math
+import os
+
+from lsmkv import fs
+from lsmkv.codec.values import Serializer
+from lsmkv.engine.handle import ReadOnlyHandle, WritableHandle, WriteOptions
+from lsmkv.engine.settings import Settings, check_number
+from lsmkv.store.store import Store
+
+
+def open(
+    path: str | os.PathLike[str],
+    *,
+    bits_per_key: float | None = None,
+    filter_allocation: str | None = None,
+    compression: str | None = None,
+    memtable_bytes: int | None = None,
+    readonly: bool = False,
+    create: bool = True,
+    sync: bool = False,
+    lock_timeout: float | None = 0,
+    cache_bytes: int = 32 << 20,
+    mmap: bool = True,
+    background: bool = True,
+    serializer: Serializer | None = None,
+) -> Store:
+    """Open the store in the folder `path`, and create it if it is not there.
+
+    Saved with the store, and kept when left out:
+        bits_per_key: the mean filter memory for a key, at first 10. With 0 there are no filters.
+        filter_allocation: "monkey" gives small levels more bits; "uniform" does not.
+        compression: "none", "lz4" or "zstd".
+        memtable_bytes: the memory at which a memtable is flushed, at first 32 MiB.
+
+    For this handle only:
+        readonly: write nothing, and take no lock.
+        create: with False, a missing store is a FileNotFoundError.
+        sync: make each write survive a power cut, and not only a killed process.
+        lock_timeout: seconds to wait for another writer. None waits for ever.
+        cache_bytes: memory for blocks that had to be decompressed or fetched.
+        mmap: with False, read with ordinary calls.
+        background: with False, flush and compact in the caller's thread.
+        serializer: has `dumps` and `loads`, for values that the built-in encoding refuses.
+    """
+    given: dict[str, object] = {
+        "bits_per_key": bits_per_key,
+        "filter_allocation": filter_allocation,
+        "compression": compression,
+        "memtable_bytes": memtable_bytes,
+    }
+    settings = {name: value for name, value in given.items() if value is not None}
+    Settings(**settings)  # type: ignore[arg-type]  # checked before the folder is touched
+    check_number("cache_bytes", cache_bytes, 0, math.inf, whole=True)
+    if lock_timeout is not None:
+        check_number("lock_timeout", lock_timeout, 0, math.inf)
+    if serializer is not None and not all(hasattr(serializer, f) for f in ("dumps", "loads")):
+        raise TypeError("a serializer needs dumps and loads, as the pickle module has")
+
+    folder = fs.open_folder(path, mmap)
+    if readonly:
+        return Store(ReadOnlyHandle(folder, cache_bytes), serializer)
+    options = WriteOptions(create, sync, lock_timeout, background, settings)
+    return Store(WritableHandle(folder, cache_bytes, options), serializer)
