@@ -27,9 +27,10 @@ class Output:
     numbers: Iterator[int]
     compression: str
     progress: Callable[[int], object] = no_progress
+    durable: bool = True  # False for scratch tables, which no manifest will name
 
     def new_table(self) -> TableWriter:
-        return TableWriter(self.folder, next(self.numbers), self.compression)
+        return TableWriter(self.folder, next(self.numbers), self.compression, self.durable)
 
 
 def write_run(

@@ -158,7 +158,7 @@ class WritableHandle:
         self._writer.stop()
         self._background.stop()
         # No thread may still be about to change a file when the next writer comes in.
-        with jobs.flush_lock, jobs.compaction_lock, self.catalog.lock:
+        with jobs.load_lock, jobs.flush_lock, jobs.compaction_lock, self.catalog.lock:
             self.catalog.seal(CLOSED)
             jobs.logs.clear()
             self._lock.close()

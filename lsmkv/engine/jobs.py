@@ -6,7 +6,8 @@ does whatever is left itself: it cannot wait for a worker that has failed.
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from lsmkv.engine import policy
 from lsmkv.engine import shape as shapes
@@ -25,6 +26,7 @@ class Jobs:
         self.catalog = catalog
         self.logs: dict[int, Log] = {}  # those of this handle's memtables, by number
         self.cancelled = False
+        self.load_lock = threading.RLock()
         self.flush_lock = threading.RLock()
         self.compaction_lock = threading.RLock()
 
@@ -45,7 +47,7 @@ class Jobs:
                 return False
             next_log = self.logs.get(newer[-1].number)
             log_bytes = memtable.published[2]
-            with self.catalog.new_tables(self._checkpoint(no_progress)) as output:
+            with self.catalog.new_tables(self.checkpoint()) as output:
                 self.catalog.install(
                     self.write_memtable(output, memtable),
                     level=0,
@@ -99,7 +101,7 @@ class Jobs:
         if plan.is_move:
             self.catalog.install(inputs, plan.level, removed=inputs)
             return
-        with self.catalog.new_tables(self._checkpoint(progress)) as output:
+        with self.catalog.new_tables(self.checkpoint(progress)) as output:
             tables = write_run(
                 output,
                 self.catalog.runs_for(plan.inputs),
@@ -109,7 +111,16 @@ class Jobs:
             )
             self.catalog.install(tables, plan.level, removed=inputs)
 
-    def _checkpoint(self, progress: Callable[[int], object]) -> Callable[[int], None]:
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Held while a bulk load writes files, so that `close` can wait for it to stop."""
+        with self.load_lock:
+            self.checkpoint()(0)
+            yield
+
+    def checkpoint(self, progress: Callable[[int], object] = no_progress) -> Callable[[int], None]:
+        """`progress`, made to end the work once the store closes."""
+
         def report(done_bytes: int) -> None:
             if self.cancelled:
                 raise ClosedError("the store is closed")

@@ -27,7 +27,7 @@ def check_number(name: str, value: object, low: float, high: float, whole: bool 
     if isinstance(value, bool) or not isinstance(value, int if whole else int | float):
         wanted = "an int" if whole else "a number"
         raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
-    if not low <= value <= high:  # type: ignore[operator]  # NaN fails too
+    if not low <= value <= high:  # NaN fails too
         raise ValueError(f"{name} must be from {low} to {high}, not {value}")
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.codec.values import Serializer, decode_value, encode_value
+from lsmkv.engine.bulk import bulk_load
 from lsmkv.engine.handle import Handle
 from lsmkv.engine.view import View
 from lsmkv.engine.writer import Writer
@@ -101,6 +102,19 @@ class Store(Reading, MutableMapping[Key, Any]):
         with self.batch() as batch:
             for key, value in pairs_of(pairs):
                 batch.put(key, value, ttl=ttl)
+
+    def bulk_load(self, pairs: Pairs) -> int:
+        """Put pairs in any order and number, all or none, and return how many were read.
+
+        The last of equal keys wins. They are sorted on disk, which needs twice their size free.
+        """
+        serializer = self._serializer
+        return self._load_rows(
+            (encode_key(key), encode_value(value, serializer)) for key, value in pairs_of(pairs)
+        )
+
+    def _load_rows(self, rows: Iterable[tuple[bytes, bytes]]) -> int:
+        return bulk_load(self._handle.writer, rows)
 
     # Reading and writing in one step
 

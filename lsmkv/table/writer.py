@@ -66,9 +66,10 @@ def cut_blocks(
 class TableWriter:
     """Call `add` any number of times, then `finish`. Holds 8 bytes a key, and the index."""
 
-    def __init__(self, folder: Folder, number: int, compression: str) -> None:
+    def __init__(self, folder: Folder, number: int, compression: str, durable: bool = True) -> None:
         self.number = number
         self.compression = compression
+        self.durable = durable
         self.data_bytes = 0
         self.first_key: bytes | None = None
         self.last_keys: list[bytes] = []
@@ -104,7 +105,8 @@ class TableWriter:
         index = pack_block(self.last_keys, list(map(layout.BLOCK_END.pack, self._ends)))
         properties = layout.encode_properties(deleted, entries, self.compression)
         footer = self._append_tail(bloom.encode(), index, properties)
-        self._file.sync()
+        if self.durable:
+            self._file.sync()
         self._file.close()
         spans = list(deleted)
         if self.first_key is not None:

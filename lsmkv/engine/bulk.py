@@ -1,0 +1,128 @@
+"""Bulk load: an external merge sort, straight into tables.
+
+Rows are sorted a memory's worth at a time and spilled to scratch tables, which are then merged into
+one run. Each row is written about twice, where the log and the levels would write it many times.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from lsmkv.engine import shape as shapes
+from lsmkv.engine.compaction import Output, write_run
+from lsmkv.engine.memtable import BlockRun
+from lsmkv.engine.merge import Row
+from lsmkv.engine.tree import SortedRun, TableRun
+from lsmkv.engine.writer import Writer
+from lsmkv.table.block import row_count, sort_rows
+from lsmkv.table.cache import BlockCache
+from lsmkv.table.layout import TableInfo
+from lsmkv.table.reader import Table
+
+ROW_OVERHEAD_BYTES = 100  # what Python spends on a row that waits to be sorted
+MIN_CHUNK_BYTES = 16 << 10
+FAN_IN = 64  # scratch runs in one merge. Each holds a file descriptor.
+
+
+class Sorter:
+    """Sorts any number of rows in `chunk_bytes` of memory. The last of equal keys wins."""
+
+    def __init__(self, output: Output, chunk_bytes: int) -> None:
+        self._scratch = replace(output, compression="none", durable=False)
+        self._chunk_bytes = max(chunk_bytes, MIN_CHUNK_BYTES)
+        self._spilled: list[TableRun] = []  # newest first. A level counts the merges of its rows.
+        self._last: list[SortedRun] = []
+        self.rows_read = self.entries = self.data_bytes = self.written_bytes = 0
+
+    @property
+    def runs(self) -> list[SortedRun]:
+        """All that was read, as sorted runs from the newest to the oldest."""
+        return [*self._last, *self._spilled]
+
+    def chunks(self, rows: Iterable[Row]) -> Iterator[bytes]:
+        """Cut `rows` into sorted blocks. Give each to `add`."""
+        keys: list[bytes] = []
+        entries: list[bytes] = []
+        room = self._chunk_bytes
+        for key, entry in rows:
+            keys.append(key)
+            entries.append(entry)
+            room -= len(key) + len(entry) + ROW_OVERHEAD_BYTES
+            if room <= 0:
+                yield self._sorted(keys, entries)
+                room = self._chunk_bytes
+        if keys:
+            yield self._sorted(keys, entries)
+
+    def _sorted(self, keys: list[bytes], entries: list[bytes]) -> bytes:
+        block = sort_rows(keys, entries)
+        self.rows_read += len(keys)
+        keys.clear()
+        entries.clear()
+        return block
+
+    def add(self, block: bytes) -> None:
+        """Keep `block` in memory, in case it is the last, and spill the one before it."""
+        self.entries += row_count(block)
+        self.data_bytes += len(block)
+        if self._last:
+            self._spilled.insert(0, self._spill(self._last, level=0))
+        self._last = [BlockRun(block)]
+        while len(self._spilled) >= FAN_IN:
+            level, same = next(groupby(self._spilled, key=lambda run: run.level))
+            if len(list(same)) < FAN_IN:
+                break
+            self._spilled[:FAN_IN] = [self._spill([*self._spilled[:FAN_IN]], level + 1)]
+
+    def _spill(self, runs: list[SortedRun], level: int) -> TableRun:
+        folder, tables = self._scratch.folder, []
+        # As if over older runs: a row that has expired must still hide those read before it.
+        older = [TableRun([])]
+        size = shapes.MAX_TABLE_BYTES
+        for info in write_run(self._scratch, runs, older=older, bits_per_key=0, table_bytes=size):
+            tables.append(Table(folder, info, BlockCache(0)))
+            folder.remove(info.name)  # open, it stays readable, and no crash can leave it behind
+            self.written_bytes += info.file_bytes
+        return TableRun(tables, level)
+
+
+def bulk_load(writer: Writer, rows: Iterable[Row]) -> int:
+    """Add `rows` over whatever the store holds, all or none. Other writes go on meanwhile."""
+    writer.check_not_nested()
+    jobs, catalog = writer.jobs, writer.catalog
+    with catalog.new_tables(jobs.checkpoint()) as output:
+        sorter = Sorter(output, catalog.manifest.settings.memtable_bytes * 3 // 2)
+        for block in sorter.chunks(rows):
+            with jobs.loading():
+                sorter.add(block)
+        if not sorter.rows_read:
+            return 0
+        with jobs.loading():
+            tables = _merge(writer, sorter, output)
+        writer.exclusively(lambda: _install(writer, sorter, tables))
+    writer.background.wake()
+    return sorter.rows_read
+
+
+def _merge(writer: Writer, sorter: Sorter, output: Output) -> list[TableInfo]:
+    manifest = writer.catalog.manifest
+    others = [shapes.entry_count(run.tables) for run in manifest.runs]
+    return write_run(
+        output,
+        sorter.runs,
+        older=[TableRun([])],  # whatever lies under it by the time that it is installed
+        bits_per_key=shapes.filter_bits(sorter.entries, others, manifest.settings),
+        table_bytes=shapes.table_bytes(sorter.data_bytes, manifest.settings),
+    )
+
+
+def _install(writer: Writer, sorter: Sorter, tables: list[TableInfo]) -> None:
+    """Recency is position, so the memtables must be in tables before the new run goes on top."""
+    writer.jobs.flush_up_to(writer.freeze())
+    with writer.catalog.lock:
+        writer.catalog.install(
+            tables,
+            level=0 if writer.catalog.manifest.runs else 1,
+            ingested_bytes=sorter.data_bytes,
+            written_bytes=sorter.written_bytes,
+        )
