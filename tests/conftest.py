@@ -1,0 +1,50 @@
+"""What many tests share: repeatable examples, stores that close themselves, and a clock."""
+
+import time
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import lsmkv
+
+# The same examples on every run. `pytest --hypothesis-profile=long` tries many new ones.
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.register_profile(
+    "long", settings.get_profile("seeded"), derandomize=False, max_examples=3000
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def open_store(tmp_path):
+    """`open_store(name="db", **options)` opens `tmp_path / name`, until the test ends."""
+    with ExitStack() as stores:
+        yield lambda name="db", **options: stores.enter_context(
+            lsmkv.open(tmp_path / name, **options)
+        )
+
+
+@pytest.fixture
+def db(open_store):
+    """A new store that grows deep quickly, and does its jobs in the caller's thread."""
+    return open_store(memtable_bytes=4096, background=False)
+
+
+class Clock:
+    """A wall clock that moves only when it is told to."""
+
+    now = 2_000_000_000.0
+
+    def advance(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Stops `time.time()` at `clock.now`."""
+    clock = Clock()
+    monkeypatch.setattr(time, "time", lambda: clock.now)
+    return clock
