@@ -12,8 +12,10 @@ from lsmkv.errors import (
     SerializerError,
 )
 from lsmkv.store.batch import Batch, Transaction
+from lsmkv.store.explain import Explanation, Step
 from lsmkv.store.opening import open
 from lsmkv.store.snapshot import Snapshot
+from lsmkv.store.stats import LevelStats, Stats
 from lsmkv.store.store import Store
 
 __version__ = "0.1.0"
@@ -23,12 +25,16 @@ __all__ = [
     "ClosedError",
     "CorruptionError",
     "Error",
+    "Explanation",
     "FilterFullError",
     "FormatError",
+    "LevelStats",
     "LockedError",
     "ReadOnlyError",
     "SerializerError",
     "Snapshot",
+    "Stats",
+    "Step",
     "Store",
     "Transaction",
     "compiled",

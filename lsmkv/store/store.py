@@ -14,9 +14,11 @@ from lsmkv.engine.handle import Handle
 from lsmkv.engine.view import View
 from lsmkv.engine.writer import Writer
 from lsmkv.store.batch import Batch, Transaction
+from lsmkv.store.explain import Explanation, explain
 from lsmkv.store.reading import Reading
 from lsmkv.store.rows import TimeToLive, deadline_after
 from lsmkv.store.snapshot import Snapshot
+from lsmkv.store.stats import Stats, collect_stats
 
 T = TypeVar("T")
 Pairs = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
@@ -55,6 +57,14 @@ class Store(Reading, MutableMapping[Key, Any]):
     def refresh(self) -> None:
         """Bring a read-only handle up to the writer's latest state. Replays its log."""
         self._handle.refresh()
+
+    def explain(self, key: Key) -> Explanation:
+        """Look `key` up, and tell what each memtable and table said. It changes no counter."""
+        return explain(self._view(), key, lambda entry: decode_value(entry, self._serializer))
+
+    def stats(self) -> Stats:
+        """The tree level by level, and what lookups have cost. O(tables), and it reads none."""
+        return collect_stats(self._handle)
 
     # Writing
 

@@ -1,0 +1,132 @@
+"""`Store.explain`: one real lookup, with a note of each place that it asked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lsmkv._text import short_repr
+from lsmkv.codec.hashing import hash_key
+from lsmkv.codec.keys import Key, encode_key
+from lsmkv.engine.lookup import Counters, Visit
+from lsmkv.engine.view import View
+from lsmkv.filters.probe import positions
+from lsmkv.store.stats import table_error_rate
+from lsmkv.store.wording import counted, percent, span_text
+from lsmkv.table.layout import Filter
+from lsmkv.table.reader import Table
+
+MEANINGS = {
+    "found": "the newest entry is here",
+    "deleted": "a tombstone hides all older entries",
+    "range_deleted": "a range tombstone hides all older entries",
+    "expired": "the newest entry has expired",
+    "not_in_memtable": "no recent write has this key",
+    "out_of_range": "the key range rules the key out",
+    "filter_skip": "the filter rules the key out",
+    "false_positive": "the filter said maybe, and the block lacks the key",
+    "no_filter": "there is no filter to ask, and the table lacks the key",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one memtable or table said. A memtable has only a source and an outcome."""
+
+    source: str  # a table's file name, or "memtable"
+    level: int | None
+    outcome: str  # a key of MEANINGS
+    expected_error_rate: float | None = None
+    key_range: str | None = None  # in words
+    filter_bits: int = 0
+    filter_hashes: int = 0
+    probes: tuple[int, ...] = ()  # the bits that were looked at, in order
+    zero_bit: int | None = None  # the last of them, if it was 0
+    block: int | None = None  # the number of the data block that was read,
+    block_offset: int | None = None  # and where it lies in the file
+    block_bytes: int | None = None
+
+    def __str__(self) -> str:
+        place = self.source if self.level is None else f"level {self.level}, {self.source}"
+        head = f"{place}: {self.outcome} ({MEANINGS[self.outcome]})"
+        return "\n".join([head, *(f"    {line}" for line in _details(self))])
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A lookup, step by step from the newest data to the oldest. `print` shows it."""
+
+    key: Key
+    found: bool
+    value: Any  # None if the key was not found
+    steps: list[Step]
+
+    def __str__(self) -> str:
+        result = f"is {short_repr(self.value)}" if self.found else "is absent"
+        checks = counted(sum(bool(step.probes) for step in self.steps), "filter check")
+        reads = counted(sum(step.block is not None for step in self.steps), "block read")
+        head = f"{short_repr(self.key)} {result}: {checks}, {reads}"
+        return "\n".join([head, *map(str, self.steps)])
+
+
+def explain(view: View, key: Key, decode: Callable[[bytes], Any]) -> Explanation:
+    """Look `key` up as `get` does, with counters of its own. `decode` makes an entry a value."""
+    encoded = encode_key(key)
+    trace: list[Visit] = []
+    entry = view.lookup(Counters()).find(encoded, view.now, trace)
+    if not view.memtables:  # a view leaves out empty memtables, which `get` asks all the same
+        trace.insert(0, Visit("not_in_memtable"))
+    steps = [_step(visit, encoded) for visit in trace]
+    return Explanation(key, entry is not None, None if entry is None else decode(entry), steps)
+
+
+def _step(visit: Visit, key: bytes) -> Step:
+    if visit.table is None:
+        return Step("memtable", None, visit.outcome)
+    info = visit.table.info
+    step = Step(
+        info.name,
+        visit.level,
+        visit.outcome,
+        expected_error_rate=table_error_rate(info),
+        key_range=span_text(info.smallest, info.limit),
+        filter_bits=info.filter_bits,
+        filter_hashes=info.filter_hashes,
+    )
+    # A range tombstone is a step of its own, after the one in which its table lacked the key.
+    if visit.outcome in ("out_of_range", "range_deleted"):
+        return step
+    probes = tuple(_probes(visit.table.tail.filter, key))
+    if visit.outcome == "filter_skip":
+        return replace(step, probes=probes, zero_bit=probes[-1])
+    return _with_block(replace(step, probes=probes), visit.table, key)
+
+
+def _probes(bloom: Filter, key: bytes) -> Iterator[int]:
+    for position in positions(hash_key(key), bloom.bits, bloom.hashes):
+        yield position
+        if not bloom.array[position >> 3] >> (position & 7) & 1:
+            return
+
+
+def _with_block(step: Step, table: Table, key: bytes) -> Step:
+    index = table.tail.index
+    if not len(index):  # the table holds only range tombstones
+        return step
+    number = min(index.locate(key), len(index) - 1)
+    start, end = index.span(number)
+    return replace(step, block=number, block_offset=start, block_bytes=end - start)
+
+
+def _details(step: Step) -> Iterator[str]:
+    if step.key_range is not None and step.outcome != "range_deleted":
+        yield f"keys    {step.key_range}"
+    if step.probes:
+        yield (
+            f"filter  {step.filter_bits:,} bits, {counted(step.filter_hashes, 'hash', 'hashes')}, "
+            f"{percent(step.expected_error_rate or 0)} false positives expected"
+        )
+        yield "bits    " + " ".join(f"{bit}={int(bit != step.zero_bit)}" for bit in step.probes)
+    if step.block is not None:
+        yield f"block   {step.block}: {step.block_bytes:,} bytes at offset {step.block_offset:,}"

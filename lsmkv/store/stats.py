@@ -1,0 +1,131 @@
+"""`Store.stats`: the shape of the tree and what it costs. It reads no table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lsmkv.engine.handle import Handle
+from lsmkv.engine.manifest import COPIES, RunInfo, encode_manifest
+from lsmkv.filters.probe import error_rate
+from lsmkv.store.wording import columns, counted, percent, size_text
+from lsmkv.table.layout import TableInfo
+
+
+@dataclass(frozen=True)
+class LevelStats:
+    """One level of the tree."""
+
+    level: int
+    runs: int  # level 0 can have many, and any other level one
+    tables: int
+    entries: int  # tombstones and overwritten values included
+    tombstones: int
+    bytes: int
+    filter_bytes: int
+    bits_per_key: float
+    expected_error_rate: float  # of one filter check; 1 where there is no filter
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A store at one moment. `print` shows it as a table."""
+
+    levels: list[LevelStats]  # `levels[i]` is level i
+    memtable_entries: int
+    disk_bytes: int  # tables, logs and the manifest
+    read_amplification: int  # the runs that a lookup may have to ask
+    expected_false_positives: float  # the blocks read in vain for a key that no run has
+    write_amplification: float  # bytes written to logs and tables, for each byte put
+    space_amplification: float  # an estimate: the bytes of all runs, over those of the largest
+    # What this handle's lookups have done since it was opened:
+    filter_checks: int
+    filter_skips: int
+    false_positives: int
+    block_reads: int
+
+    def __str__(self) -> str:
+        lines = [*_level_lines(self.levels), "", *_cost_lines(self)]
+        if self.filter_checks or self.block_reads:
+            lines.append(
+                f"lookups since open   {counted(self.filter_checks, 'filter check')}, "
+                f"{counted(self.filter_skips, 'skip')}, "
+                f"{counted(self.false_positives, 'false positive')}, "
+                f"{counted(self.block_reads, 'block read')}"
+            )
+        return "\n".join(lines)
+
+
+def collect_stats(handle: Handle) -> Stats:
+    """O(tables)."""
+    with handle.present.lock:  # a flush changes both
+        state, manifest = handle.present.state, handle.manifest
+    published = [memtable.published for memtable in state.memtables]
+    log_bytes = sum(size for _, _, size in published)
+    run_bytes = [sum(table.file_bytes for table in run.tables) for run in manifest.runs]
+    ingested, written = manifest.ingested_bytes + log_bytes, manifest.written_bytes + log_bytes
+    deepest = max((run.level for run in manifest.runs), default=0)
+    return Stats(
+        levels=[_level_stats(level, manifest.runs) for level in range(deepest + 1)],
+        memtable_entries=sum(len(memtable.versions) for memtable in state.memtables),
+        disk_bytes=sum(run_bytes) + log_bytes + len(COPIES) * len(encode_manifest(manifest)),
+        read_amplification=len(manifest.runs),
+        expected_false_positives=sum(map(_run_error_rate, manifest.runs), 0.0),
+        write_amplification=written / ingested if ingested else 1.0,
+        space_amplification=sum(run_bytes) / max(run_bytes) if run_bytes else 1.0,
+        filter_checks=state.counters.filter_checks,
+        filter_skips=state.counters.filter_skips,
+        false_positives=state.counters.false_positives,
+        block_reads=state.counters.block_reads,
+    )
+
+
+def table_error_rate(table: TableInfo) -> float:
+    """The chance that a lookup reads `table` for a key that is in its range, yet not in it."""
+    if not table.filter_bits:
+        return 1.0 if table.entries else 0.0
+    return error_rate(table.filter_bits, table.filter_hashes, table.entries)
+
+
+def _run_error_rate(run: RunInfo) -> float:
+    """A lookup asks one table of a run, and is taken to go where the keys are."""
+    entries = sum(table.entries for table in run.tables)
+    return sum(table_error_rate(table) * table.entries for table in run.tables) / max(entries, 1)
+
+
+def _level_stats(level: int, all_runs: Sequence[RunInfo]) -> LevelStats:
+    runs = [run for run in all_runs if run.level == level]
+    tables = [table for run in runs for table in run.tables]
+    entries = sum(table.entries for table in tables)
+    filter_bits = sum(table.filter_bits for table in tables)
+    return LevelStats(
+        level=level,
+        runs=len(runs),
+        tables=len(tables),
+        entries=entries,
+        tombstones=sum(table.tombstones for table in tables),
+        bytes=sum(table.file_bytes for table in tables),
+        filter_bytes=filter_bits // 8,
+        bits_per_key=filter_bits / entries if entries else 0.0,
+        expected_error_rate=sum(map(_run_error_rate, runs)) / max(len(runs), 1),
+    )
+
+
+def _level_lines(levels: Sequence[LevelStats]) -> list[str]:
+    rows = [["level", "tables", "entries", "size", "filters", "bits/key", "false positives"]]
+    for level in levels:
+        cells = [f"{level.entries:,}", size_text(level.bytes), size_text(level.filter_bytes)]
+        cells += [f"{level.bits_per_key:.1f}", percent(level.expected_error_rate)]
+        rows.append([str(level.level), f"{level.tables:,}", *(cells if level.tables else [""] * 5)])
+    return columns(rows)
+
+
+def _cost_lines(stats: Stats) -> list[str]:
+    return [
+        f"memtable             {counted(stats.memtable_entries, 'entry', 'entries')}",
+        f"on disk              {size_text(stats.disk_bytes)}",
+        f"read amplification   {counted(stats.read_amplification, 'run')} to ask; "
+        f"an absent key reads {stats.expected_false_positives:.2g} blocks",
+        f"write amplification  {stats.write_amplification:.2f}",
+        f"space amplification  about {stats.space_amplification:.2f}",
+    ]
