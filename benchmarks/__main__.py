@@ -22,7 +22,7 @@ def each(*engines):
     return [(engine, engine, 1, {}) for engine in engines]
 
 
-# A suite is a job and its columns: a title, an engine, its share of the keys, and the job's options.
+# A suite is a job and its columns: a title, an engine, a share of the keys, and options.
 SUITES = {
     "core": (jobs.core, each(*PEERS, "sqlite3", PLAIN)),
     "ycsb": (jobs.ycsb, each(*PEERS)),

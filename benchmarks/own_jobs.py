@@ -29,7 +29,7 @@ def misses(open_db, path, count, **options):
 
 @contextmanager
 def peak_memory(results, name):
-    """The most that the process held, in MB. Pages of mapped files are the system's to take back."""
+    """The most that the process held, in MB. The system can take mapped pages back."""
     process, done, samples = psutil.Process(), threading.Event(), []
 
     def watch():
