@@ -22,6 +22,7 @@ KILLED_BY = 128  # plus a signal's number: how a shell reports that signal
 
 # Each command's name, and the `module:function` in this package that is its click command.
 COMMANDS = {
+    "demo": "demo:demo",
     "filter": "filters:filter_commands",
 }
 
