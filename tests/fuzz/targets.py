@@ -1,0 +1,274 @@
+"""A function for each parser, which takes any bytes, and the inputs that the fuzzer starts from.
+
+A parser may refuse its input with CorruptionError or FormatError. Anything else is a finding:
+another error, a crash, a hang, twins that differ, or answers that contradict each other.
+"""
+
+import warnings
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from itertools import count, pairwise
+from uuid import UUID
+
+import msgpack
+from forging import MemoryFolder, exact, finish_table, start_table
+
+import lsmkv.filters
+from lsmkv._twins import PLAIN
+from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
+from lsmkv.codec.envelope import CHECKSUM, HEAD, wrap
+from lsmkv.codec.hashing import hash_key
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, decode_key, encode_key
+from lsmkv.codec.values import decode_value, encode_value
+from lsmkv.engine import log, manifest, policy, shape
+from lsmkv.engine.compaction import Output, write_run
+from lsmkv.engine.lookup import Counters, Lookup
+from lsmkv.engine.memtable import BlockRun
+from lsmkv.engine.merge import Merger
+from lsmkv.engine.recovery import recover
+from lsmkv.engine.tree import TableRun
+from lsmkv.engine.view import State, View
+from lsmkv.errors import CorruptionError, FilterFullError, FormatError, SerializerError
+from lsmkv.filters import file as filter_file
+from lsmkv.table import layout
+from lsmkv.table.block import check_block, pack_block, search_block, sort_rows, unpack_block
+from lsmkv.table.cache import BlockCache
+from lsmkv.table.frame import CODECS, frame, unframe
+from lsmkv.table.index import Index
+from lsmkv.table.writer import cut_blocks
+
+GAP = b"<|>"  # parts the pieces of one input
+REFUSED = "refused"
+NOW = 1000.0
+
+KEYS = [b"", b"a\0b", "", "é\udc80", 0, -1, 300, 2**63, -(2**70), (), ("a\0", (b"b", ()), -5)]
+VALUES = [
+    *(b"raw", "text", None, True, 2**80, 1.5, [1, "a"], {1: {"b": b"c"}}, (1, (2,)), {1, "a"}),
+    *(datetime(2026, 1, 2, 3, tzinfo=UTC), date(2026, 1, 2), Decimal("1.50"), UUID(int=7)),
+]
+ROW_KEYS = sorted(map(encode_key, ["a", "ab", "b" * 9, "b" * 9 + "c", 7, ("t", 1)]))
+ROW_ENTRIES = [b"\x10" + b"v" * 40, TOMBSTONE, expiring(b"\x11x", 5.0), expiring(b"\x10", 1e12)]
+ROW_ENTRIES += [b"\x12\x01", b"\x10"]
+BLOCKS = [pack_block(ROW_KEYS[i : i + 2], ROW_ENTRIES[i : i + 2]) for i in (0, 2, 4)]
+PLAINLY = b"\0"  # the codec byte of a frame that is not compressed
+
+
+def outcome(function, *arguments):
+    try:
+        return function(*arguments)
+    except (CorruptionError, FormatError, SerializerError):
+        return REFUSED
+
+
+def of_both_twins(function, *arguments):
+    result = outcome(function, *arguments)
+    assert result == outcome(PLAIN[function.__name__], *arguments)
+    return result
+
+
+def is_rising(keys):
+    return all(a < b for a, b in pairwise(keys))
+
+
+def fuzz_keys(data):
+    """A key or a value that can be read is one that can be written."""
+    key = of_both_twins(decode_key, data)
+    if key is not REFUSED:
+        assert decode_key(of_both_twins(encode_key, key)) == key
+    fast, plain = (outcome(read, data, None) for read in (decode_value, PLAIN["decode_value"]))
+    assert type(fast) is type(plain)
+    with suppress(ValueError):  # nested deeper than a caller may write
+        assert encode_value(fast, None) == PLAIN["encode_value"](plain, None)
+
+
+def key_seeds():
+    entries = [encode_value(value, None) for value in [*VALUES, VALUES]]
+    return [*map(encode_key, KEYS), *entries, expiring(entries[1], NOW)]
+
+
+def fuzz_log(data):
+    """Each piece starts with a byte: `N` for a new log, `R` for raw bytes, or a record's kind."""
+    folder = MemoryFolder()
+    folder.create(manifest.COPIES[0]).append(manifest.encode_manifest(manifest.Manifest()))
+    current = log.Log(folder, 1, 0)
+    for piece in filter(None, data.split(GAP)):
+        kind, payload = piece[:1], piece[1:]
+        if kind == b"N":
+            counted = abs(current.length - int.from_bytes(payload[:1], signed=True))
+            current = log.Log(folder, current.number + 1, counted)
+            continue
+        if kind != b"R":
+            payload = log._record(kind[0], payload, current.number, current.length)
+        current.file.append(payload)
+        current.length += len(payload)
+    found = outcome(recover, folder, BlockCache(0))
+    if found is not REFUSED:
+        view = View(State(found.memtables, [], Counters()))
+        rows = list(view.rows(BEFORE_ALL, AFTER_ALL))
+        assert is_rising([key for key, _ in rows])
+        assert all(view.lookup().find(key, view.now) == entry for key, entry in rows)
+        runs = [run.sorted_run() for run in view.memtables]
+        output = Output(folder, count(1), "none")
+        tables = write_run(output, runs, bits_per_key=10, table_bytes=1 << 20)
+        assert sum(table.entries for table in tables) <= len(rows)  # some may just have expired
+
+
+def log_seeds():
+    batch, mark = bytes([log.BATCH]), bytes([log.SYNC_MARK]) + log.MARK.pack(1, log.HEADER_BYTES)
+    ranged = pack_block(ROW_KEYS[:2], [RANGE_DELETE + ROW_KEYS[3], b"\x10new"])
+    pieces = [batch + BLOCKS[0], mark, batch + BLOCKS[1], b"N", batch + ranged, b"Rtorn"]
+    return [GAP.join(pieces[:end]) for end in range(1, len(pieces) + 1)]
+
+
+def fuzz_blocks(data):
+    """Each piece is the body of a frame. Together they are a table, and also runs to merge."""
+    bodies = [piece for piece in data.split(GAP)[:24] if piece]
+    file, ends = start_table(bodies)
+    blocks, last_keys = [], []
+    for start, end in pairwise([layout.HEADER_BYTES, *ends]):
+        payload = outcome(unframe, exact(file[start:end]), start)
+        rows = REFUSED if payload is REFUSED else read_block(bytes(payload))
+        blocks += [] if rows is REFUSED else [(bytes(payload), *rows)]
+        last_keys.append(b"" if rows is REFUSED or not rows[0] else rows[0][-1])
+    keys = [key for _, some, _ in blocks for key in some]
+    in_order = all(is_rising(some) for _, some, _ in blocks)
+    merge([BlockRun(block) for block, _, _ in blocks], keys, in_order)
+    index = pack_block(last_keys, list(map(layout.BLOCK_END.pack, ends)))
+    tail = [layout.Filter(b"", 0, 0).encode(), index, msgpack.packb({"deleted": []})]
+    table = finish_table(file, [part + PLAINLY for part in tail])
+    read_table(table, keys[:8], is_rising(keys) and is_rising(last_keys))
+
+
+def read_block(block):
+    of_both_twins(check_block, exact(block))
+    rows = of_both_twins(unpack_block, exact(block))
+    if rows is not REFUSED:
+        assert pack_block(*rows) == block
+        for key in [*rows[0][:4], b"", b" b"]:
+            of_both_twins(search_block, exact(block), key)
+        of_both_twins(sort_rows, *rows)
+        of_both_twins(cut_blocks, block, 64, layout.HEADER_BYTES)
+    return rows
+
+
+def merge(runs, keys, in_order):
+    """Rows that are out of order may come out in any order, but must not derail a kernel."""
+    bounds = [(BEFORE_ALL, AFTER_ALL), (min(keys[:2], default=b""), max(keys[:5], default=b""))]
+    for reverse, (start, stop) in zip(
+        [len(keys) % 2 == 0, len(keys) % 3 == 0], bounds, strict=True
+    ):
+        arguments = runs, start, stop, reverse, NOW, len(runs) % 2 == 0
+        rows, merger = list(Merger(*arguments)), Merger(*arguments)
+        chunks = list(iter(lambda merger=merger: merger.take(50), None))
+        assert rows == [row for c in chunks for row in zip(*unpack_block(c), strict=True)]
+        assert not in_order or rows == list(PLAIN["Merger"](*arguments))
+
+
+def read_table(table, keys, in_order):
+    runs = [TableRun([table])]
+    for key in [*keys, b"", b"\xfe"]:
+        fast = outcome(Lookup([], runs, Counters()).find, key, NOW)
+        plain = outcome(PLAIN["Lookup"]([], runs, Counters()).find, key, NOW)
+        assert not in_order or fast == plain
+    for reverse in False, True:
+        with suppress(CorruptionError, FormatError):
+            for merger in View(State([], runs * 2, Counters())).mergers(b"", AFTER_ALL, reverse):
+                list(merger)
+
+
+def block_seeds():
+    framed = [[frame(b, 0, codec)[:-8] for b in BLOCKS] for codec in range(len(CODECS))]
+    many = [pack_block([b" key %02d" % i], [b"\x10"]) + PLAINLY for i in range(18)]
+    return [GAP.join(bodies) for bodies in [*framed, many, framed[0] * 2, framed[0][:1]]]
+
+
+def fuzz_tails(data):
+    """The pieces are the filter, the index, the properties and the footer, after sound blocks."""
+    bloom, index, properties, footer = [*data.split(GAP), b"", b"", b""][:4]
+    file, _ = start_table(block + PLAINLY for block in BLOCKS)
+    data_end = len(file)
+    table = finish_table(file, [bloom, index, properties], footer)
+    fast, plain = (
+        outcome(kind, exact(index[:-1]), data_end, None, None) for kind in (Index, PLAIN["Index"])
+    )
+    assert (fast is REFUSED) == (plain is REFUSED)
+    if fast is not REFUSED and is_rising(last_keys := unpack_block(index[:-1])[0]):
+        for key in [*last_keys, *ROW_KEYS, *(key[:-1] for key in last_keys)]:
+            assert fast.locate(key) == plain.locate(key)
+    read_table(table, ROW_KEYS, in_order=True)
+
+
+def tail_seeds():
+    _, ends = start_table(block + PLAINLY for block in BLOCKS)
+    hashes = b"".join(hash_key(key).to_bytes(8, "little") for key in ROW_KEYS)
+    index = pack_block(ROW_KEYS[1::2], list(map(layout.BLOCK_END.pack, ends)))
+    properties = msgpack.packb({"deleted": [ROW_KEYS[:2], ROW_KEYS[3:5]], "entries": 6})
+    tails = [[layout.Filter.build(hashes, bits).encode(), index, properties] for bits in (0, 10)]
+    seeds = [GAP.join(part + PLAINLY for part in tail) for tail in tails]
+    return [*seeds, seeds[1] + GAP + ends[-1].to_bytes(8, "little")]
+
+
+def fuzz_manifest(data):
+    """A manifest that is accepted can be written again, and planned from."""
+    found = outcome(manifest.decode_manifest, wrap(manifest.MANIFEST_MAGIC, data), "manifest")
+    if found is not REFUSED:
+        assert manifest.decode_manifest(manifest.encode_manifest(found), "manifest") == found
+        runs = shape.renumbered(found.runs, found.settings)
+        policy.next_compaction(runs, found.settings, NOW)
+        if runs:
+            policy.full_compaction(runs, found.settings)
+
+
+def manifest_seeds():
+    output = Output(MemoryFolder(), count(1), "none")
+    rows = [BlockRun(pack_block(ROW_KEYS, ROW_ENTRIES))]
+    runs = [
+        manifest.RunInfo(level, (*write_run(output, rows, bits_per_key=10, table_bytes=size),))
+        for level, size in [(0, 999), (0, 999), (1, 999), (2, 40)]
+    ]
+    manifests = [manifest.Manifest(runs=tuple(runs[first:])) for first in range(len(runs) + 1)]
+    return [payload_of(manifest.encode_manifest(each)) for each in manifests]
+
+
+def payload_of(envelope):
+    return envelope[HEAD.size : -CHECKSUM.size]
+
+
+def fuzz_filters(data):
+    """A filter that loads saves the same bytes, and forgets nothing that is added to it."""
+    file = wrap(filter_file.MAGIC, data)
+    contents = outcome(filter_file.parse, exact(file))
+    if contents is REFUSED:
+        return
+    loaded = getattr(lsmkv.filters, contents.kind.name).from_bytes(exact(file))
+    assert loaded.to_bytes()[HEAD.size + 10 : -8] == data[10:]  # an error rate of -0.0 becomes 0.0
+    assert 0 <= loaded.expected_error_rate <= 1
+    items = range(12)
+    assert loaded.contains_many(items) == [item in loaded for item in items]
+    with warnings.catch_warnings(action="ignore"), suppress(FilterFullError):
+        loaded.update(items)
+        assert all(loaded.contains_many(items))
+        if hasattr(loaded, "remove"):
+            loaded.remove(items[0])
+    type(loaded).from_bytes(loaded.to_bytes())
+
+
+def filter_seeds():
+    kinds = lsmkv.filters
+    made = [kinds.BloomFilter(20), kinds.CountingBloomFilter(20), kinds.CuckooFilter(20)]
+    for each in made:
+        each.update(["a", "b", 3])
+    arrays = made[0]._contents().arrays * 2
+    scalable = filter_file.Contents(filter_file.Kind.ScalableBloomFilter, arrays, 0.01)
+    return [*(payload_of(each.to_bytes()) for each in made), payload_of(filter_file.pack(scalable))]
+
+
+TARGETS = {
+    "keys": (fuzz_keys, key_seeds),
+    "log": (fuzz_log, log_seeds),
+    "blocks": (fuzz_blocks, block_seeds),
+    "tails": (fuzz_tails, tail_seeds),
+    "manifest": (fuzz_manifest, manifest_seeds),
+    "filters": (fuzz_filters, filter_seeds),
+}
