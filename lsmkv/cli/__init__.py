@@ -22,8 +22,14 @@ KILLED_BY = 128  # plus a signal's number: how a shell reports that signal
 
 # Each command's name, and the `module:function` in this package that is its click command.
 COMMANDS = {
+    "delete": "pairs:delete",
     "demo": "demo:demo",
+    "export": "transfer:export",
     "filter": "filters:filter_commands",
+    "get": "pairs:get",
+    "load": "transfer:load",
+    "put": "pairs:put",
+    "scan": "pairs:scan",
 }
 
 

@@ -1,0 +1,172 @@
+"""CSV and TSV as people save them. The `csv` module parses; this finds the table in the file."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+from unicodedata import normalize
+
+from lsmkv._text import short_repr
+from lsmkv.cli.source import MAX_LINE_CHARS, Source
+
+SEPARATORS = "\t,;|"
+
+
+class Row(NamedTuple):
+    number: int  # of the line that it starts on
+    cells: list[str]
+    separator: str
+
+    @property
+    def width(self) -> int:
+        return sum(1 for cell in self.cells if cell.strip())
+
+
+def matching(names: Iterable[str], wanted: str) -> list[str]:
+    """The names that `wanted` may mean: itself, or else any that differ only in letter case."""
+    alike = [name for name in names if _folded(name) == _folded(wanted)]
+    return [name for name in alike if name.strip() == wanted.strip()] or alike
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name.strip().casefold())
+
+
+def records(source: Source, column: str) -> Iterator[tuple[int, str, dict[str, str]]]:
+    """The line number, the key and the dict of each row under the header."""
+    header = _find_header(source, column)
+    names = _column_names(source, header)
+    key_name, *others = matching(filter(None, names), column)
+    if others:
+        raise source.error(header.number, f"--key could mean {_listed([key_name, *others])}")
+    rows = _rows(source, header.separator, header.number)
+    header_cells = next(rows)[1]
+    is_regular = all(names) and len(names) > 1
+    for number, cells in rows:
+        if cells == header_cells and len(names) > 1:
+            source.note(number, "skipped a repeat of the header")
+            continue
+        if is_regular and len(cells) == len(names):
+            record = dict(zip(names, cells, strict=True))
+        else:
+            record = _irregular_record(source, number, names, cells)
+        if not record[key_name].strip():
+            raise source.error(number, f"the row has no key: its {short_repr(key_name)} is empty")
+        yield number, record[key_name], record
+
+
+def pairs(source: Source) -> Iterator[tuple[int, str, str]]:
+    """The line number, the key and the value of each row of two columns with no header."""
+    fitting = separators_in(source)
+    if len(fitting) > 1 and "\t" not in fitting:  # a tab is hardly ever part of a cell
+        number = next(source.filled_lines())[0]
+        raise source.error(number, f"the separator could be {_listed(fitting)}: quote the cells")
+    for number, cells in _rows(source, fitting[0] if fitting else "\t", 1):
+        if len(cells) < 2 or any(cells[2:]):
+            raise source.error(number, f"expected 2 cells, a key and a value, not {len(cells)}")
+        if not cells[0].strip():
+            raise source.error(number, "the row has no key")
+        yield number, cells[0], cells[1]
+
+
+def separators_in(source: Source) -> list[str]:
+    """The separators that split most of the first rows. Those that split the most come first."""
+    shares = {}
+    for separator in SEPARATORS:
+        splits = [len(row.cells) > 1 for row in _first_rows(source, separator)]
+        shares[separator] = sum(splits) / max(len(splits), 1)
+    return [mark for mark, share in shares.items() if 0.5 < share == max(shares.values())]
+
+
+def _first_rows(source: Source, separator: str) -> Iterator[Row]:
+    """The filled rows of the file's head, read leniently, as the separator may be a wrong one."""
+    csv.field_size_limit(2**31 - 1)  # the head is in memory already
+    reader = csv.reader(source.head, delimiter=separator, skipinitialspace=True)
+    number = 1
+    for cells in reader:
+        if (row := Row(number, cells, separator)).width:
+            yield row
+        number = reader.line_num + 1
+
+
+def _find_header(source: Source, column: str) -> Row:
+    """The first row that has `column` as a cell. Only the right separator cuts that cell out."""
+    rows = [row for separator in SEPARATORS for row in _first_rows(source, separator)]
+    fitting = [row for row in rows if matching(filter(str.strip, row.cells), column)]
+    if not fitting:
+        if not rows:
+            raise source.error(1, f"found no header with the column {short_repr(column)}")
+        raise _no_such_column(source, max(rows, key=lambda row: (row.width, -row.number)), column)
+    # A title can be the column's name too. A file of one column is taken to use commas.
+    header = min(fitting, key=lambda r: (r.width == 1, r.number, -len(r.cells), r.separator != ","))
+    above = [r for r in rows if r.separator == header.separator and r.number < header.number]
+    for row in above:
+        if row.width >= header.width and not row.cells[0].startswith("#"):
+            cause = f"line {header.number} has it, so remove what is above if that is the header"
+            raise ValueError(f"{_no_such_column(source, row, column)}; {cause}")
+    if above:
+        source.note(header.number, "took this for the header, and skipped what is above it")
+    return header
+
+
+def _no_such_column(source: Source, row: Row, column: str) -> ValueError:
+    names = _listed([cell.strip() for cell in row.cells])
+    return source.error(row.number, f"no column {short_repr(column)} among {names}")
+
+
+def _listed(names: list[str]) -> str:
+    shown = ", ".join(short_repr(name, 30) for name in names[:20])
+    return shown + (", ..." if len(names) > 20 else "")
+
+
+def _column_names(source: Source, header: Row) -> list[str]:
+    names = [cell.strip() for cell in header.cells]
+    while not names[-1]:
+        names.pop()
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise source.error(header.number, f"{count} columns are named {short_repr(name)}")
+    return names
+
+
+def _rows(source: Source, separator: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the cells of each row that is not empty, from `first_line` on."""
+    spaced = _is_typed_with_spaces(source.head[first_line - 1 :], separator)
+    csv.field_size_limit(MAX_LINE_CHARS)  # or else an open quote would swallow the whole file
+    lines = islice(source.lines(), first_line - 1, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
+    number = first_line
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield number, cells
+            number = first_line + reader.line_num
+    except csv.Error as error:
+        raise source.error(number, f"a quote is not closed, or is misplaced ({error})") from None
+
+
+def _is_typed_with_spaces(lines: list[str], separator: str) -> bool:
+    """Whether every row reads `a, b, c`. Then the spaces belong to the separator."""
+    rows = (cells for cells in csv.reader(lines, delimiter=separator) if len(cells) > 1)
+    seconds = [cells[1] for cells in rows if cells[1]]
+    return bool(seconds) and all(cell.startswith(" ") for cell in seconds)
+
+
+def _irregular_record(
+    source: Source, number: int, names: list[str], cells: list[str]
+) -> dict[str, str]:
+    """Some programs leave out empty cells at the end of a row, and others add empty columns."""
+    if len(cells) == 1 < len(names) or any(map(str.strip, cells[len(names) :])):
+        counted = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+        raise source.error(number, f"the row has {counted}, and the header has {len(names)}")
+    if len(cells) < len(names):
+        source.note(number, "took the cells that short rows lack to be empty")
+        cells = cells + [""] * (len(names) - len(cells))
+    record = {}
+    for place, (name, cell) in enumerate(zip(names, cells, strict=False)):
+        if name or (place == 0 and cell):  # pandas and R give their first column no name
+            record[name] = cell
+        elif cell.strip():
+            raise source.error(number, f"column {place + 1} has a cell, and no name in the header")
+    return record

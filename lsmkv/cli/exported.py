@@ -1,0 +1,193 @@
+"""The export format: a row of a store as one line of JSON, and back with nothing lost.
+
+What JSON can hold is written as it is. Anything else is a *mark*: an object with one member,
+whose name starts with "$" and says the type. docs/command-line.md lists them.
+"""
+
+import json
+import math
+import re
+import struct
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from lsmkv._text import short_repr
+from lsmkv.codec.entries import DEADLINE, NEVER, deadline_of, expiring
+from lsmkv.codec.keys import decode_key, encode_key
+from lsmkv.codec.values import MAX_VALUE_BYTES, SERIALIZED, decode_value, encode_value
+
+# JSON would read two lone surrogates that stand side by side as one other character.
+SURROGATE = re.compile("[\ud800-\udfff]")
+FOLD = " fold"  # the second time that a clock shows this time, as summer time ends
+FLOAT = struct.Struct(">d")
+FLOAT_NAMES = {FLOAT.pack(float(name)).hex(): name for name in ("nan", "inf", "-inf")}
+
+_dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
+
+
+def line_of(key: bytes, entry: bytes) -> str:
+    """The line for an encoded row, without a line end.
+
+    >>> print(line_of(encode_key(("order", 7)), encode_value({"paid": True}, None)))
+    {"key": {"$tuple": ["order", 7]}, "value": {"paid": true}}
+    """
+    record = {"key": _marked(decode_key(key))}
+    deadline = deadline_of(entry)
+    bare = entry if deadline == NEVER else entry[DEADLINE.size :]
+    if bare.startswith(SERIALIZED):
+        record["serialized"] = _base64(bare[1:])
+    else:
+        record["value"] = _marked(decode_value(bare, None))
+    if deadline != NEVER:
+        record["expires_at"] = deadline
+    return _escape_unprintable(_dumps(record))
+
+
+def _escape_unprintable(line: str) -> str:
+    """JSON lets through some characters that a terminal obeys or an editor takes for a line end."""
+    if line.isprintable():
+        return line
+    escapes = {ord(char): json.dumps(char)[1:-1] for char in set(line) if not char.isprintable()}
+    return line.translate(escapes)
+
+
+def _base64(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+def _is_plain_text(value: Any) -> bool:
+    return type(value) is str and (value.isascii() or not SURROGATE.search(value))
+
+
+def _looks_like_mark(members: dict[str, Any]) -> bool:
+    return len(members) == 1 and next(iter(members)).startswith("$")
+
+
+def _marked(value: Any) -> Any:
+    """`value` in JSON's own types."""
+    match value:
+        case str() if _is_plain_text(value):
+            return value
+        case str():
+            return {"$str": _base64(value.encode("utf-8", "surrogatepass"))}
+        case int():  # hexadecimal takes linear time, and Python limits decimal digits
+            return value if value.bit_length() <= 64 else {"$int": hex(value)}
+        case float() if not math.isfinite(value):
+            bits = FLOAT.pack(value).hex()
+            return {"$float": FLOAT_NAMES.get(bits, bits)}
+        case float() | None:
+            return value
+        case list():
+            return list(map(_marked, value))
+        case dict() if all(map(_is_plain_text, value)) and not _looks_like_mark(value):
+            return {name: _marked(member) for name, member in value.items()}
+        case dict():
+            return {"$dict": [[_marked(name), _marked(member)] for name, member in value.items()]}
+        case bytes():
+            return {"$bytes": _base64(value)}
+        case tuple():
+            return {"$tuple": list(map(_marked, value))}
+        case set():  # sorted, so that equal stores give equal files
+            return {"$set": sorted(map(_marked, value), key=_dumps)}
+        case datetime():
+            return {"$datetime": value.isoformat() + FOLD * value.fold}
+        case date():
+            return {"$date": value.isoformat()}
+        case Decimal():
+            return {"$decimal": str(value)}
+        case UUID():
+            return {"$uuid": str(value)}
+    raise TypeError(f"cannot export a value of type {type(value).__name__}")
+
+
+def _read_bytes(text: str) -> bytes:
+    return b64decode(text, validate=True)
+
+
+def _read_float(text: str) -> float:
+    return float(text if text in FLOAT_NAMES.values() else FLOAT.unpack(bytes.fromhex(text))[0])
+
+
+def _read_datetime(text: str) -> datetime:
+    return datetime.fromisoformat(text.removesuffix(FOLD)).replace(fold=int(text.endswith(FOLD)))
+
+
+def _read_dict(pairs: list[Any]) -> dict[Any, Any]:
+    if not all(type(pair) is list for pair in pairs):
+        raise TypeError
+    return dict(pairs)
+
+
+# For each mark, the JSON type that it holds and the function that reads that.
+MARKS: dict[str, tuple[type, Callable[[Any], Any]]] = {
+    "$bytes": (str, _read_bytes),
+    "$str": (str, lambda text: _read_bytes(text).decode("utf-8", "surrogatepass")),
+    "$int": (str, lambda text: int(text, 0)),
+    "$float": (str, _read_float),
+    "$tuple": (list, tuple),
+    "$set": (list, set),
+    "$dict": (list, _read_dict),
+    "$datetime": (str, _read_datetime),
+    "$date": (str, date.fromisoformat),
+    "$decimal": (str, Decimal),
+    "$uuid": (str, UUID),
+}
+
+
+def _unmarked(members: dict[str, Any]) -> Any:
+    """What a JSON object stands for. The parser calls this on the innermost ones first."""
+    if not _looks_like_mark(members):
+        return members
+    [(mark, content)] = members.items()
+    if mark not in MARKS:
+        raise ValueError(f"{short_repr(mark, 30)} is not a type mark of the export format")
+    kind, read = MARKS[mark]
+    try:
+        if type(content) is kind:
+            return read(content)
+    except (ValueError, TypeError, ArithmeticError, struct.error):
+        pass
+    raise ValueError(f"{mark} cannot hold {short_repr(content, 40)}")
+
+
+_loads = json.JSONDecoder(object_hook=_unmarked).decode
+
+
+def row_of(line: str) -> tuple[bytes, bytes]:
+    """The inverse of `line_of`. A serializer's bytes are passed on, and never run."""
+    record = _loads(line)
+    names = record.keys() - {"expires_at"} if isinstance(record, dict) else None
+    if names == {"key", "value"}:
+        entry = encode_value(record["value"], None)
+    elif names == {"key", "serialized"}:
+        entry = _serialized_entry(record["serialized"])
+    else:
+        raise ValueError(
+            'expected {"key": ..., "value": ...}, as export writes: '
+            "for other objects, name the member that is the key with --key"
+        )
+    if isinstance(record["key"], list):
+        raise ValueError('a key cannot be a list: write a tuple as {"$tuple": [...]}')
+    return encode_key(record["key"]), expiring(entry, _deadline(record.get("expires_at")))
+
+
+def _serialized_entry(text: Any) -> bytes:
+    try:
+        payload = _read_bytes(text)
+    except (ValueError, TypeError):
+        raise ValueError(f"serialized must be base64, not {short_repr(text, 40)}") from None
+    if len(payload) > MAX_VALUE_BYTES:
+        raise ValueError("a value can take at most 1 GiB when encoded")
+    return SERIALIZED + payload
+
+
+def _deadline(moment: Any) -> float:
+    if moment is None:
+        return NEVER
+    if type(moment) not in (int, float) or not 0 <= moment <= 1e308:  # NaN fails too
+        raise ValueError(f"expires_at must be a Unix time, not {short_repr(moment, 40)}")
+    return float(moment)

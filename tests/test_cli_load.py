@@ -1,0 +1,197 @@
+"""`lsmkv load` of files as people save them."""
+
+import io
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import lsmkv
+from lsmkv.cli import main, transfer
+
+CLEAN = 'id,name,note\n007,Zoë,"a, b; c"\n2,Bo,"two\nlines"\n'
+LOADED = {
+    "007": {"id": "007", "name": "Zoë", "note": "a, b; c"},
+    "2": {"id": "2", "name": "Bo", "note": "two\nlines"},
+}
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def load(data, *options, name="-", store="db"):
+        data = data.encode() if isinstance(data, str) else data
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        if name != "-":
+            Path(name).write_bytes(data)
+        return main(["load", store, name, *options]), *capsys.readouterr()
+
+    return load
+
+
+def contents(path="db"):
+    with lsmkv.open(path, readonly=True) as db:
+        return dict(db.items())
+
+
+def separated(separator):
+    return CLEAN.replace(",", separator).replace(f"a{separator} b", "a, b")
+
+
+@pytest.mark.parametrize("name", ["-", "people.CSV"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        *map(separated, [";", "\t", "|", ", "]),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n" * 200 + CLEAN.replace('"\n', '"\n\n,,\n  \n'),
+        CLEAN.replace("id,name,note", " id , name , note "),
+        CLEAN.replace("id,name,note", '\ufeff"id","name","note"'),
+        "People, as of March\n\n" + CLEAN,
+        "ID,,\n,,\n" + CLEAN,
+        "# one, two, three, four\n" + CLEAN,
+        "sep=;\n" + separated(";"),
+        CLEAN.replace("note\n", "note,,\n").replace('"\n', '",,\n'),
+        CLEAN.replace("id,", ",id,").replace("007", ",007").replace("2,", ",2,"),
+        CLEAN.replace("2,Bo", "\ufeffid,name,note\n2,Bo"),
+    ],
+)
+def test_a_table_as_people_save_it_loads_like_a_clean_one(load, text, name):
+    assert load(text, "--key", "ID", name=name)[:2] == (0, "db: read 2 rows\n")
+    assert contents() == LOADED
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("b\r\n\r\na b\r\nb", [], {"a b": "", "b": ""}),
+        ("{guid}\n[1]\nx, y\n", [], {"{guid}": "", "[1]": "", "x, y": ""}),
+        ("a,b\nc,d\n", ["--format", "lines"], {"a,b": "", "c,d": ""}),
+        ("a\t1,5\nb\t2,5\na\t3,5\n", ["--format", "pairs"], {"a": "3,5", "b": "2,5"}),
+        ("a;1,5\nb;\n", ["--format", "pairs"], {"a": "1,5", "b": ""}),
+        ("id\nid\n1\n", ["--key", "id"], {"id": {"id": "id"}, "1": {"id": "1"}}),
+        ("id,ID\na,b\n", ["--key", "ID"], {"b": {"id": "a", "ID": "b"}}),
+        (",id\n0,a\n", ["--key", "id"], {"a": {"": "0", "id": "a"}}),
+        ("id,n\na, 1\n", ["--key", "id"], {"a": {"id": "a", "n": " 1"}}),
+        ('"a\nb",id\n1,2\n', ["--key", "id"], {"2": {"a\nb": "1", "id": "2"}}),
+        ('{"Id": 7, "a": {"$set": 1}}', ["--key", "id"], {7: {"Id": 7, "a": {"$set": 1}}}),
+        ("id,n\n", ["--key", "id"], {}),
+        ("", [], {}),
+    ],
+)
+def test_what_each_format_stores(load, text, options, expected):
+    status, _, err = load(text, *options)
+    assert (status, err) == (0, "")
+    assert contents() == expected
+
+
+def test_a_cell_may_be_longer_than_the_csv_modules_own_limit(load):
+    assert load("id,n\na," + "x" * 200_000, "--key", "id")[0] == 0
+    assert len(contents()["a"]["n"]) == 200_000
+
+
+def test_the_last_of_equal_keys_wins_and_other_keys_stay(load):
+    load("a,old\nb,old\n", "--format", "pairs")
+    assert load("a,1\nc,2\na,3\n", "--format", "pairs") == (0, "db: read 3 rows\n", "")
+    assert contents() == {"a": "3", "b": "old", "c": "2"}
+
+
+def test_what_was_assumed_is_said_once(load):
+    err = load("Title\nid,a,b\n1,x\n2,y\n3 ,z,z\n", "--key", "id")[2]
+    assert err.replace("lsmkv: standard input, ", "").splitlines() == [
+        "line 2: took this for the header, and skipped what is above it",
+        "line 3: took the cells that short rows lack to be empty",
+        "line 5: kept the spaces around a key",
+    ]
+    assert contents()["2"] == {"id": "2", "a": "y", "b": ""}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_must_be_named(load, encoding):
+    status, _, err = load(CLEAN.encode(encoding), "--key", "id")
+    assert status == 2
+    assert f"line {2 if encoding == 'cp1252' else 1}: not utf-8 text" in err
+    assert "--encoding" in err
+    assert load(CLEAN.encode(encoding), "--key", "id", "--encoding", encoding)[0] == 0
+    assert contents() == LOADED
+
+
+KEY = ["--key", "id"]
+BAD = [
+    (CLEAN, [], "line 1: this looks like a table"),
+    (CLEAN, ["--key", "code"], "line 1: no column 'code' among 'id', 'name', 'note'"),
+    ("Title\n" + separated(";"), ["--key", "x"], "line 2: no column 'x' among 'id', 'name'"),
+    ("a,b\n1,2\nid,3\n4,5\n", KEY, "line 1: no column 'id' among 'a', 'b'; line 3 has it"),
+    ("Id,ID\n1,2\n", KEY, "line 1: --key could mean 'Id', 'ID'"),
+    ("id,a, a\n1,2,3\n", KEY, "line 1: 2 columns are named 'a'"),
+    ("id,,a\n1,2,3\n", KEY, "line 2: column 2 has a cell, and no name"),
+    (CLEAN + " ,Cy,x\n", KEY, "line 5: the row has no key"),
+    (CLEAN + "3,Cy,x,y\n", KEY, "line 5: the row has 4 cells, and the header has 3"),
+    (CLEAN + "3;Cy;x\n", KEY, "line 5: the row has 1 cell"),
+    (CLEAN + '3,"Cy,x\n4,Di,y\n', KEY, "line 5: a quote is not closed"),
+    (CLEAN + "k" * (1 << 20) + ",a,b\n", KEY, "line 5: a key can take at most 1 MiB"),
+    (CLEAN.encode() + b"1,a,b\n" * 5000 + b"\xff", KEY, "line 5005: not utf-8 text"),
+    ("x" * (17 << 20), [], "line 1: longer than"),
+    ("", KEY, "found no header"),
+    ("a;1,5\nb;2,5\n", ["--format", "pairs"], "line 1: the separator could be ',', ';'"),
+    ("a,1\nb,2,3\n", ["--format", "pairs"], "line 2: expected 2 cells"),
+    ("a,1\n,2\n", ["--format", "pairs"], "line 2: the row has no key"),
+    ('{"id": 1}\n{"n": 2}\n', KEY, "line 2: no member 'id' among ['n']"),
+    ('{"id": 1}\n{"id": null}\n', KEY, "line 2: the row has no key"),
+    ('[\n {"id": 1}\n]\n', KEY, "line 1: expected one JSON object on each line, not an array"),
+    ('{\n "id": 1\n}\n', KEY, "line 1: expected one JSON object on each line"),
+    ("a\n", ["--format", "lines", *KEY], "takes no --key"),
+    ("a\n", ["--encoding", "klingon"], "--encoding 'klingon' is not"),
+    ("abc\n", ["--encoding", "utf-16"], "not utf-16 text"),
+]
+
+
+@pytest.mark.parametrize(("data", "options", "message"), BAD, ids=[case[2] for case in BAD])
+def test_bad_input_is_one_line_and_changes_nothing(load, data, options, message):
+    load("kept\n")
+    os.mkdir("empty")
+    for store in "db", "new/db", "empty":
+        status, out, err = load(data, *options, store=store)
+        assert (status, out, err.count("\n")) == (2, "", 1)
+        assert message in err
+    assert contents() == {"kept": ""}
+    assert (sorted(os.listdir()), os.listdir("empty")) == (["db", "empty"], [])
+
+
+@pytest.mark.parametrize("store", ["a/b/db", "empty", "link"])
+def test_a_new_store_goes_where_it_was_asked_for(load, store):
+    os.mkdir("empty")
+    os.symlink("elsewhere", "link")
+    assert load("k\n", store=store)[0] == 0
+    assert contents(store) == {"k": ""}
+    assert os.path.islink("link")
+    assert not list(Path().glob("lsmkv-*"))
+
+
+def test_a_folder_of_other_files_is_left_alone(load):
+    status, _, err = load("k\n", name="words.txt", store=".")
+    assert status == 2
+    assert "not an lsmkv store" in err
+    assert os.listdir() == ["words.txt"]
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_store_that_appears_during_the_load_keeps_its_keys(load, monkeypatch, interrupted):
+    read_rows = transfer.read_rows
+
+    def read_while_another_writes(*arguments):
+        yield from read_rows(*arguments)
+        with lsmkv.open("db") as db:
+            db["theirs"] = ""
+        if interrupted:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(transfer, "read_rows", read_while_another_writes)
+    assert load("ours\n")[0] == (130 if interrupted else 0)
+    assert list(contents()) == (["theirs"] if interrupted else ["ours", "theirs"])
+    assert os.listdir() == ["db"]
