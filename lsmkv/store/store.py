@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from typing import Any, Self, TypeVar
 
+from lsmkv import fs
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.codec.values import Serializer, decode_value, encode_value
+from lsmkv.engine.backup import back_up
 from lsmkv.engine.bulk import bulk_load
 from lsmkv.engine.handle import Handle
 from lsmkv.engine.view import View
@@ -203,6 +206,10 @@ class Store(Reading, MutableMapping[Key, Any]):
     def compact(self) -> None:
         """Rewrite the whole store as one run, with no dead entry left. Writes can go on."""
         self._handle.writer.compact()
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Write the store as it is now to a new or empty folder, compacted. Writes can go on."""
+        back_up(self._handle, fs.open_folder(path))
 
     def close(self) -> None:
         """Make every write durable, and let the next writer in. It can be repeated."""
