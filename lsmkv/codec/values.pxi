@@ -86,6 +86,10 @@ cpdef bytes encode_value(value, serializer):
     return PLAIN["encode_value"](value, serializer)
 
 
+def no_extension(code, data):
+    raise ValueError("left to the plain version")
+
+
 cdef object value_from(Slice entry, serializer):
     cdef size_t start = DEADLINE_BYTES if is_expiring(entry) else 0
     cdef uint8_t tag = entry.data[start] if start < entry.size else TOMBSTONE
@@ -96,7 +100,7 @@ cdef object value_from(Slice entry, serializer):
         if tag == VALUE_TEXT:
             return text_of(payload)
         if tag == VALUE_PACKED:
-            return unpackb(bytes_of(payload), strict_map_key=False)
+            return unpackb(bytes_of(payload), strict_map_key=False, ext_hook=no_extension, max_ext_len=0)
     except (ValueError, TypeError, OverflowError):
         pass
     return PLAIN["decode_value"](bytes_of(entry), serializer)

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -151,28 +152,39 @@ def _decode_builtin(tag: bytes, payload: bytes) -> Any:
     if tag == TEXT:
         return payload.decode("utf-8", "surrogatepass")
     if tag == PACKED:
-        return msgpack.unpackb(payload, strict_map_key=False, unicode_errors="surrogatepass")
+        return _unpack(payload, ext_hook=_refuse_extension, max_ext_len=0)
     if tag != EXTENDED:
         raise ValueError(f"unknown tag {tag!r}")
-    return msgpack.unpackb(
+    marks: list[Any] = []  # those that were read, and have not been found at the start of an array
+    value = _unpack(
         payload,
-        ext_hook=_restore_scalar,
-        list_hook=_restore_container,
-        strict_map_key=False,
-        unicode_errors="surrogatepass",
+        ext_hook=partial(_restore_scalar, marks),
+        list_hook=partial(_restore_container, marks),
+        timestamp=3,  # msgpack's own extension is never written. It would pass by the hook.
     )
+    if marks:
+        raise ValueError("a mark is out of place")
+    return value
 
 
-def _restore_container(members: list[Any]) -> Any:
-    if members and members[0] is TUPLE_MARK:
-        return tuple(members[1:])
-    if members and members[0] is SET_MARK:
-        return set(members[1:])
+def _unpack(payload: bytes, **options: Any) -> Any:
+    return msgpack.unpackb(payload, strict_map_key=False, unicode_errors="surrogatepass", **options)
+
+
+def _refuse_extension(code: int, data: bytes) -> Any:
+    raise ValueError(f"unexpected extension type {code}")
+
+
+def _restore_container(marks: list[Any], members: list[Any]) -> Any:
+    if members and (members[0] is TUPLE_MARK or members[0] is SET_MARK):
+        marks.pop()
+        return tuple(members[1:]) if members[0] is TUPLE_MARK else set(members[1:])
     return members
 
 
-def _restore_scalar(code: int, data: bytes) -> Any:
+def _restore_scalar(marks: list[Any], code: int, data: bytes) -> Any:
     if code in (TUPLE, SET):
+        marks.append(code)
         return TUPLE_MARK if code == TUPLE else SET_MARK
     if code == LONG_INT:
         return int.from_bytes(data, signed=True)
