@@ -37,4 +37,6 @@ def unwrap(magic: bytes, data: Buffer, path: str, offset: int = 0) -> memoryview
             f"{path} was written by a newer version of lsmkv: its format is {version}, "
             f"and this version reads up to {FORMAT_VERSION}"
         )
+    if version == 0:
+        raise CorruptionError("there is no format 0", path, offset)
     return body[HEAD.size :]

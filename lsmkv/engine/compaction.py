@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
 from lsmkv.engine.merge import Merger
-from lsmkv.engine.tree import SortedRun, entries_between, segments
+from lsmkv.engine.tree import SortedRun, entries_between, numbers_between, segments
 from lsmkv.fs import Folder
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
@@ -40,6 +40,7 @@ def write_run(
     older: Sequence[SortedRun] = (),
     bits_per_key: float,
     table_bytes: int,
+    is_compaction: bool = False,
 ) -> list[TableInfo]:
     """Merge `runs`, newest first, into one run of durable tables. It may come out empty.
 
@@ -54,7 +55,8 @@ def write_run(
     def finish(writer: TableWriter, stop: bytes) -> None:
         spans = deleted.spans(start, stop)  # clipped, as the tables of a run must not overlap
         shadowed = sum(entries_between(older, *span) for span in spans)
-        tables.append(writer.finish(bits_per_key, spans, shadowed))
+        above = numbers_between(older, start, stop) if is_compaction else None
+        tables.append(writer.finish(bits_per_key, spans, shadowed, above))
 
     for low, high, counting in segments(runs, BEFORE_ALL, AFTER_ALL):
         merger = Merger(counting, low, high, False, now, bool(older))

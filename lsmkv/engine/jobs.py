@@ -108,6 +108,7 @@ class Jobs:
                 older=self.catalog.runs_for(plan.older),
                 bits_per_key=plan.bits_per_key,
                 table_bytes=plan.table_bytes,
+                is_compaction=True,
             )
             self.catalog.install(tables, plan.level, removed=inputs)
 

@@ -4,6 +4,7 @@ It is written whole and renamed into place. Nothing else knows the order of the 
 are two copies, and the newer of those that are sound counts.
 """
 
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -64,7 +65,9 @@ def decode_manifest(data: Buffer, path: str) -> Manifest:
     payload = unwrap(MANIFEST_MAGIC, data, path)
     try:
         fields: dict[str, Any] = msgpack.unpackb(payload, use_list=False)
-        settings, runs = Settings(**fields["settings"]), _decode_runs(fields["runs"])
+        # Names and fields that a later version added are hints, and can be done without.
+        settings = Settings(**{name: fields["settings"][name] for name in vars(Settings())})
+        runs = _decode_runs(fields["runs"])
         counts = {
             name: fields[name] for name in vars(Manifest()) if name not in ("settings", "runs")
         }
@@ -80,15 +83,18 @@ def _decode_runs(encoded: Any) -> tuple[RunInfo, ...]:
         _require(type(run.level) is int and 0 <= run.level <= MAX_LEVEL and len(run.tables) > 0)
         _require(all(left.limit <= right.smallest for left, right in pairwise(run.tables)))
     _require(all(a.level < b.level or a.level == b.level == 0 for a, b in pairwise(runs)))
+    numbers = [table.number for run in runs for table in run.tables]
+    _require(len(set(numbers)) == len(numbers))
     return runs
 
 
 def _decode_table(fields: Any) -> TableInfo:
+    fields = fields[: len(TABLE_FIELD_TYPES)]
     _require(list(map(type, fields)) == TABLE_FIELD_TYPES)
     _require(min(count for count in fields if type(count) is int) >= 0)
     table = TableInfo(*fields)
     _require(table.smallest < table.limit and table.tail_offset < table.file_bytes)
-    _require(table.compression in CODECS)
+    _require(table.compression in CODECS and not math.isnan(table.stale_at))
     return table
 
 

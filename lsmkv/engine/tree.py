@@ -94,3 +94,9 @@ def entries_between(runs: Sequence[SortedRun], start: bytes, stop: bytes) -> int
         if isinstance(run, TableRun)
         for table in run.overlapping(low, high)
     )
+
+
+def numbers_between(runs: Sequence[SortedRun], start: bytes, stop: bytes) -> list[int]:
+    """The numbers of the tables that overlap a span."""
+    of_tables = [run for run in runs if isinstance(run, TableRun)]
+    return [table.info.number for run in of_tables for table in run.overlapping(start, stop)]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from lsmkv.codec.envelope import ENVELOPE_BYTES, unwrap, wrap
-from lsmkv.codec.hashing import Buffer
+from lsmkv.codec.hashing import Buffer, checksum
 from lsmkv.errors import CorruptionError
 from lsmkv.filters.probe import MAX_HASHES, best_hashes, set_bits
 
@@ -65,7 +65,7 @@ class Footer(NamedTuple):
     filter_offset: int
     index_offset: int
     properties_offset: int
-    fingerprint: int  # the checksum of the three parts
+    fingerprint: int  # see `fingerprint_of`
 
     def encode(self) -> bytes:
         return wrap(FOOTER_MAGIC, FOOTER.pack(*self))
@@ -78,6 +78,11 @@ class Footer(NamedTuple):
             if HEADER_BYTES <= footer[0] < footer[1] < footer[2] < offset:
                 return footer
         raise CorruptionError("malformed footer", path, offset)
+
+
+def fingerprint_of(block_checksums: Buffer, tail: Buffer) -> int:
+    """What tells a table from all others. The tail alone would not: it holds no value."""
+    return checksum(b"".join([block_checksums, tail]))
 
 
 class Filter(NamedTuple):
@@ -113,8 +118,15 @@ class Filter(NamedTuple):
         return cls(array, bits, hashes)
 
 
-def encode_properties(spans: list[tuple[bytes, bytes]], entries: int, compression: str) -> bytes:
-    return msgpack.packb({"deleted": spans, "entries": entries, "compression": compression})
+def encode_properties(
+    spans: list[tuple[bytes, bytes]], entries: int, compression: str, above: list[int] | None = None
+) -> bytes:
+    """`above` is for a repair with no manifest: the tables that a compaction left under this one.
+
+    A table that no compaction wrote has none, for it is above all that were there before it.
+    """
+    properties = {"deleted": spans, "entries": entries, "compression": compression}
+    return msgpack.packb(properties if above is None else {**properties, "above": above})
 
 
 def decode_properties(payload: Buffer) -> dict[str, Any]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from lsmkv.codec.envelope import unwrap
 from lsmkv.codec.hashing import Buffer
 from lsmkv.errors import CorruptionError
 from lsmkv.fs import Folder, ReadableFile
@@ -14,7 +16,15 @@ from lsmkv.table.block import check_block
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.frame import unframe
 from lsmkv.table.index import Index
-from lsmkv.table.layout import FOOTER_BYTES, Filter, Footer, TableInfo, decode_properties
+from lsmkv.table.layout import (
+    FOOTER_BYTES,
+    HEADER_BYTES,
+    HEADER_MAGIC,
+    Filter,
+    Footer,
+    TableInfo,
+    decode_properties,
+)
 from lsmkv.table.ranges import Ranges
 
 T = TypeVar("T")
@@ -122,7 +132,13 @@ def read_tail(source: BlockSource, offset: int) -> Tail:
     file = source.file
     footer_offset = file.size - FOOTER_BYTES
     data = memoryview(file.read(offset, file.size))
-    footer = Footer.decode(data[-FOOTER_BYTES:], file.path, footer_offset)
+    try:
+        footer = Footer.decode(data[-FOOTER_BYTES:], file.path, footer_offset)
+    except CorruptionError:
+        # A newer format may end in another way. Its header says so, with a FormatError.
+        with suppress(CorruptionError):
+            unwrap(HEADER_MAGIC, file.read(0, HEADER_BYTES), file.path)
+        raise
     if footer.filter_offset != offset:
         raise CorruptionError("the footer disagrees with the manifest", file.path, footer_offset)
 

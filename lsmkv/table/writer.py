@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lsmkv._twins import twin
 from lsmkv.codec.entries import DEADLINE, NEVER, TOMBSTONE, deadline_of
 from lsmkv.codec.envelope import wrap
-from lsmkv.codec.hashing import checksum, hash_key
+from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import just_after
 from lsmkv.fs import Folder
 from lsmkv.table import layout
@@ -21,7 +21,7 @@ from lsmkv.table.block import (
     row_count,
     unpack_block,
 )
-from lsmkv.table.frame import CODECS, FRAME_BYTES, NONE, frame
+from lsmkv.table.frame import CHECKSUM, CODECS, FRAME_BYTES, NONE, frame
 from lsmkv.table.layout import Filter, Footer, TableInfo
 
 # A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
@@ -75,6 +75,7 @@ class TableWriter:
         self.last_keys: list[bytes] = []
         self._ends: list[int] = []
         self._key_hashes = bytearray()
+        self._block_checksums = bytearray()
         self._tombstones = 0
         self._expiry: list[tuple[float, float]] = []  # deadlines, and the bytes each stands for
         self._offset = 0
@@ -94,16 +95,22 @@ class TableWriter:
             self._expiry += _sample_expiry(rows)
         data, ends = _compressed(cut, self._offset, CODECS.index(self.compression))
         self._ends += ends
+        first = self._offset + CHECKSUM.size
+        self._block_checksums += b"".join([data[end - first : end - self._offset] for end in ends])
         self._append(data)
 
     def finish(
-        self, bits_per_key: float, deleted: list[tuple[bytes, bytes]], shadowed: int = 0
+        self,
+        bits_per_key: float,
+        deleted: list[tuple[bytes, bytes]],
+        shadowed: int = 0,
+        above: list[int] | None = None,
     ) -> TableInfo:
         """Write the tail, with the range tombstones `deleted`, and make the file durable."""
         entries = len(self._key_hashes) // 8
         bloom = Filter.build(self._key_hashes, bits_per_key)
         index = pack_block(self.last_keys, list(map(layout.BLOCK_END.pack, self._ends)))
-        properties = layout.encode_properties(deleted, entries, self.compression)
+        properties = layout.encode_properties(deleted, entries, self.compression, above)
         footer = self._append_tail(bloom.encode(), index, properties)
         if self.durable:
             self._file.sync()
@@ -139,7 +146,8 @@ class TableWriter:
             offsets.append(self._offset + len(tail))
             tail += frame(part, offsets[-1])
         filter_offset, index_offset, properties_offset = offsets
-        footer = Footer(filter_offset, index_offset, properties_offset, checksum(tail))
+        fingerprint = layout.fingerprint_of(self._block_checksums, tail)
+        footer = Footer(filter_offset, index_offset, properties_offset, fingerprint)
         self._append(tail + footer.encode())
         return footer
 
