@@ -11,8 +11,6 @@ import lsmkv
 from lsmkv import fs
 from lsmkv.engine.backup import back_up
 
-pytestmark = pytest.mark.usefixtures("no_fsync")
-
 
 def fill(db):
     for number in range(600):
