@@ -24,12 +24,16 @@ KILLED_BY = 128  # plus a signal's number: how a shell reports that signal
 COMMANDS = {
     "delete": "pairs:delete",
     "demo": "demo:demo",
+    "dump": "inspecting:dump",
+    "explain": "inspecting:explain",
     "export": "transfer:export",
     "filter": "filters:filter_commands",
     "get": "pairs:get",
     "load": "transfer:load",
     "put": "pairs:put",
+    "report": "report:report",
     "scan": "pairs:scan",
+    "stats": "inspecting:stats",
 }
 
 

@@ -1,0 +1,85 @@
+"""`explain`, `stats` and `dump`: commands that look inside, and change nothing."""
+
+import json
+import os
+from dataclasses import asdict
+
+import click
+
+from lsmkv._text import printable
+from lsmkv.cli.arguments import literal_option, open_to_look, read_key, store_argument
+from lsmkv.fs import LocalReader
+from lsmkv.store.explain import explain as explain_lookup
+from lsmkv.store.wording import counted
+from lsmkv.xray.dump import HEADING, kind_of, region_lines
+from lsmkv.xray.entries import value_of
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+@click.command()
+@store_argument
+@click.argument("key")
+@literal_option
+@json_option
+def explain(path: str, key: str, literal: bool, as_json: bool) -> None:
+    """Trace the lookup of KEY: each table asked, each filter bit probed, each block read.
+
+    An absent key is explained like any other, so the exit status is 0 for both.
+    """
+    wanted = read_key(key, literal)
+    with open_to_look(path) as db:
+        explanation = explain_lookup(db._view(), wanted, value_of)
+    print(json.dumps(asdict(explanation), default=repr) if as_json else explanation)
+
+
+@click.command()
+@store_argument
+@json_option
+def stats(path: str, as_json: bool) -> None:
+    """Show the tree level by level, with its read, write and space amplification."""
+    with open_to_look(path) as db:
+        found = db.stats()
+    print(json.dumps(asdict(found)) if as_json else found)
+
+
+@click.command()
+@click.argument("path", metavar="FILE")
+@click.option("--brief", is_flag=True, help="Show the regions, without their entries.")
+@click.option("--bytes", "as_bytes", is_flag=True, help="Show every byte, with its meaning.")
+@click.option(
+    "--at", type=click.IntRange(0), metavar="OFFSET", help="Show only the region that holds OFFSET."
+)
+def dump(path: str, brief: bool, as_bytes: bool, at: int | None) -> None:
+    """Decode a table (.sst), a log (.wal), a MANIFEST or a saved filter.
+
+    Damage is marked DAMAGED, and makes the exit status 1.
+    """
+    if brief and as_bytes:
+        raise click.UsageError("give --brief or --bytes, not both")
+    data = _contents(path)
+    kind = kind_of(data, path)
+    if at is not None and at >= len(data):
+        raise ValueError(f"{path} has no offset {at}: it has {counted(len(data), 'byte')}")
+    print(f"{printable(os.path.basename(path))}: a {kind.name} of {counted(len(data), 'byte')}")
+    print(HEADING)
+    detail = "bytes" if as_bytes else "brief" if brief else "entries"
+    damaged = []
+    for region in kind.regions(data, path):
+        if at is None or region.offset <= at < region.offset + region.size:
+            for line in region_lines(region, detail):
+                print(line)
+        if region.damage:
+            damaged.append(region.offset)
+    if damaged:
+        count = counted(len(damaged), "damaged region")
+        raise click.ClickException(f"{path} has {count}, starting at offset {damaged[0]}")
+
+
+def _contents(path: str) -> memoryview:
+    if os.path.isdir(path):
+        raise ValueError(f"{path} is a folder: name one file in it, or use 'lsmkv stats'")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ValueError(f"{path} is not an ordinary file")
+    file = LocalReader(path, mapped=True)
+    return memoryview(file.read(0, file.size))

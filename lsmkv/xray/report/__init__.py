@@ -1,0 +1,79 @@
+"""The report: one page that needs no network. Python works out every fact; the page only draws."""
+
+import json
+import os
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from lsmkv._text import printable, shorten
+from lsmkv.codec.keys import Key
+from lsmkv.engine.settings import Settings
+from lsmkv.store.stats import Stats
+from lsmkv.store.store import Store
+from lsmkv.store.wording import counted, size_text
+from lsmkv.xray.report.examples import example_keys
+from lsmkv.xray.report.lookups import lookup_facts
+from lsmkv.xray.report.rates import level_facts
+from lsmkv.xray.report.sample import Sample
+from lsmkv.xray.report.tables import lane_facts, table_facts
+
+
+def render_report(db: Store, keys: Sequence[Key] = ()) -> str:
+    """The page for a read-only store, with the lookups of `keys`, or else of some telling ones.
+
+    It reads the tail of each table and a bounded sample of blocks, whatever the store's size.
+    """
+    facts = report_facts(db, keys)
+    folder = files(__name__)
+    return Template((folder / "page.html").read_text("utf-8")).substitute(
+        name=escape(facts["name"]),
+        style=(folder / "page.css").read_text("utf-8"),
+        script=(folder / "page.js").read_text("utf-8"),
+        # Only "<" could end the script element that holds the facts.
+        facts=json.dumps(facts, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c"),
+    )
+
+
+def report_facts(db: Store, keys: Sequence[Key] = ()) -> dict[str, Any]:
+    view, stats = db._view(), db.stats()
+    sample = Sample(view.state.runs)
+    return {
+        "name": printable(shorten(os.path.basename(db._handle.folder.path.rstrip("/")))),
+        "settings": _settings_text(db._handle.manifest.settings),
+        "figures": _figures(stats),
+        "lanes": lane_facts(view, sample),
+        "ticks": sample.ticks(),
+        "tables": {
+            table.info.name: table_facts(table, run.level, sample)
+            for run in view.state.runs
+            for table in run.tables
+        },
+        "lookups": [lookup_facts(view, key, sample) for key in keys or example_keys(view, sample)],
+        "levels": level_facts(view.state.runs, stats),
+    }
+
+
+def _settings_text(settings: Settings) -> str:
+    filters = f"{settings.bits_per_key:g} filter bits a key ({settings.filter_allocation})"
+    return (
+        f"{filters if settings.bits_per_key else 'No filters'}, "
+        f"memtables of {size_text(settings.memtable_bytes)}, "
+        f"{'no' if settings.compression == 'none' else settings.compression} compression"
+    )
+
+
+def _figures(stats: Stats) -> list[tuple[str, str, str]]:
+    """The headline figures: a name, a value and what it means."""
+    entries = sum(level.entries for level in stats.levels) + stats.memtable_entries
+    tables = counted(sum(level.tables for level in stats.levels), "table")
+    filters = size_text(sum(level.filter_bytes for level in stats.levels))
+    return [
+        ("Entries", f"{entries:,}", "with old values and tombstones"),
+        ("On disk", size_text(stats.disk_bytes), f"{tables}; {filters} of filters"),
+        ("Read amplification", str(stats.read_amplification), "runs that a lookup may ask"),
+        ("Write amplification", f"{stats.write_amplification:.1f}", "bytes written for each put"),
+        ("Space amplification", f"{stats.space_amplification:.2f}", "all runs over the largest"),
+    ]

@@ -1,0 +1,233 @@
+// Draws the facts that Python worked out. Text enters the page only as text nodes, never as markup.
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const facts = JSON.parse(byId("facts").textContent);
+const number = (count) => count.toLocaleString("en-US");
+const words = (outcome) => outcome.replaceAll("_", " ");
+
+/** An element from "tag.class.class", its attributes and listeners, and its children. */
+function el(selector, attributes = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes.filter(Boolean));
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else if (value !== "") element.setAttribute(name, value);
+  }
+  element.append(...children.flat().filter((child) => child !== undefined));
+  return element;
+}
+
+function fill(id, ...children) {
+  byId(id).replaceChildren(...children.flat());
+}
+
+function press(buttons, chosen) {
+  [...buttons].forEach((button, place) => button.setAttribute("aria-pressed", place === chosen));
+}
+
+// Parts that a lookup and a table share
+
+function drawBit(value, order) {
+  return el(`i.bit.${value ? "one" : ""}.${order ? "probed" : ""}`, {}, order || undefined);
+}
+
+function drawGrid(rows, probes = []) {
+  const orderOf = (bit) => probes.findIndex((probe) => probe.bit === bit) + 1;
+  const drawRow = ({ start, bits, gap }) =>
+    el(`div.grid-row.${gap ? "gap" : ""}`, {},
+      el("span", {}, number(start)),
+      el("div.bits", {}, [...bits].map((digit, at) => drawBit(digit === "1", orderOf(start + at)))));
+  return el("div.grid", { role: "img", "aria-label": "The filter's bits" },
+    rows.map(drawRow),
+    el("div.legend", {}, [1, 0].map((value) => el("span", {}, drawBit(value), `a bit at ${value}`))));
+}
+
+function drawRows(rows) {
+  const cells = (row) => row.note
+    ? [el("td.note", { colspan: 2 }, row.note)]
+    : [el("td", {}, row.key), el("td", {}, row.value)];
+  return el("table.rows", {}, rows.map((row) => el(`tr.${row.lit ? "lit" : ""}`, {}, cells(row))));
+}
+
+// The tree
+
+/** A label that stays inside its track: it starts at the left end, and ends at the right one. */
+function drawLabel(text, at) {
+  return el("code", { style: `left: ${at}%; translate: -${at}%` }, text);
+}
+
+function drawTable([name, from, to], place) {
+  const label = `${name}: ${facts.tables[name].keys}`;
+  return el("button.table", {
+    "data-source": name,
+    "aria-label": label,
+    title: label,
+    tabindex: place ? -1 : 0, // Tab reaches each run, and the arrows move along it
+    style: `left: min(${from}%, 100% - 4px); width: ${to - from}%`,
+    click() {
+      showTable(name);
+      byId("table-choice").focus({ preventScroll: true });
+      byId("inside").scrollIntoView();
+    },
+    keydown(event) {
+      const beside = { ArrowLeft: this.previousSibling, ArrowRight: this.nextSibling };
+      if (beside[event.key]?.matches("button")) beside[event.key].focus();
+      event.stopPropagation();
+    },
+  });
+}
+
+function drawTree() {
+  const drawLane = ({ name, note, tables }) =>
+    el("div.lane.run", {},
+      el("div.lane-name", {}, name, el("small", {}, note)),
+      el("div.track", {},
+        tables.length ? tables.map(drawTable) : el("div.memtable", { "data-source": "memtable" }),
+        el("div.needle")),
+      el("div.verdicts"));
+  const margin = (track) => el("div.lane", {}, el("div"), track);
+  const ticks = facts.ticks.map(({ key, at }) => drawLabel(key, at));
+  fill("tree",
+    margin(el("div.track.flag", { id: "flag" })),
+    facts.lanes.map(drawLane),
+    ticks.length ? margin(el("div.track.axis", {}, ticks)) : []);
+}
+
+// A lookup
+
+const shown = { lookup: null, step: 0 };
+const lanes = () => [...document.querySelectorAll(".lane.run")];
+
+function showLookup(chosen) {
+  const lookup = (shown.lookup = facts.lookups[chosen]);
+  press(byId("keys").children, chosen);
+  fill("flag", drawLabel(lookup.key, lookup.at));
+  fill("result", lookup.result);
+  lanes().forEach((lane, place) => {
+    const buttons = lookup.steps.flatMap(({ lane: asked, outcome }, step) => asked === place
+      ? el("button", { "data-outcome": outcome, click: () => showStep(step) },
+        `${step + 1}. ${words(outcome)}`)
+      : []);
+    lane.classList.toggle("unasked", !buttons.length);
+    lane.querySelector(".needle").style.left = `${lookup.at}%`;
+    lane.querySelector(".verdicts")
+      .replaceChildren(...(buttons.length ? buttons : [el("span", {}, "not asked")]));
+  });
+  showStep(lookup.opensAt);
+}
+
+function showStep(chosen) {
+  const { steps } = shown.lookup;
+  const step = steps[chosen];
+  if (!step) return;
+  shown.step = chosen;
+  press(document.querySelectorAll(".verdicts button"), chosen);
+  lightTree(steps.slice(0, chosen + 1));
+  fill("step-title", step.title, el("span.quiet", {}, `: ${step.meaning}`));
+  fill("step-count", `Step ${chosen + 1} of ${steps.length}`);
+  fill("questions", step.questions.map(drawQuestion));
+  // Not `disabled`, which would drop the keyboard's focus.
+  byId("back").setAttribute("aria-disabled", chosen === 0);
+  byId("next").setAttribute("aria-disabled", chosen === steps.length - 1);
+}
+
+function lightTree(stepsSoFar) {
+  const current = stepsSoFar.at(-1);
+  for (const box of document.querySelectorAll("[data-source][data-outcome]")) {
+    delete box.dataset.outcome;
+    box.classList.remove("current");
+  }
+  for (const step of stepsSoFar) {
+    const box = lanes()[step.lane].querySelector(`[data-source="${step.source}"]`);
+    box.dataset.outcome = step.outcome;
+    box.classList.toggle("current", step === current);
+  }
+  lanes().forEach((lane, place) => lane.classList.toggle("later", place > current.lane));
+}
+
+function drawQuestion({ ask, answer, text, outcome, probes, grid, rows }) {
+  const drawProbe = ({ bit, value }, place) =>
+    el("span", {}, drawBit(value, place + 1), `bit ${number(bit)} is ${value}`);
+  return el("li", { "data-outcome": outcome },
+    el("div", {}, el("span.ask", {}, ask), el("b.answer", {}, answer)),
+    el("div", {},
+      el("p", {}, text),
+      probes && el("div.probes", {}, probes.map(drawProbe)),
+      grid && drawGrid(grid, probes),
+      rows && drawRows(rows)));
+}
+
+function startLookups() {
+  fill("keys", facts.lookups.map(({ key, kind, outcome }, place) =>
+    el("button", { "data-outcome": outcome, click: () => showLookup(place) },
+      el("b", {}, kind), el("code", {}, key))));
+  byId("back").addEventListener("click", () => showStep(shown.step - 1));
+  byId("next").addEventListener("click", () => showStep(shown.step + 1));
+  byId("lookup").addEventListener("keydown", (event) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (move && !event.altKey && !event.metaKey) showStep(shown.step + move);
+  });
+  showLookup(0);
+}
+
+// Inside a table
+
+function showTable(name) {
+  const table = facts.tables[name];
+  byId("table-choice").value = name;
+  fill("table-summary", el("code", {}, table.keys), `. ${table.summary}`);
+  fill("parts-bar", table.parts.map(({ bytes }) => el("div", { style: `flex-grow: ${bytes}` })));
+  fill("parts", table.parts.map(({ name, job, offset, bytes }) =>
+    el("li", {}, el("b", {}, name), el("span", {}, `${number(bytes)} B at ${number(offset)}`), job)));
+  fill("filter-text", table.filter);
+  fill("filter-grid", table.grid.length ? drawGrid(table.grid) : []);
+  fill("block-note", table.blockNote);
+  fill("blocks", table.blocks.map((block, place) =>
+    el("button", { click: () => showBlock(table, place) }, number(block.number))));
+  showBlock(table, 0);
+}
+
+function showBlock(table, chosen) {
+  const block = table.blocks[chosen];
+  press(byId("blocks").children, chosen);
+  fill("block", block
+    ? [el("p", {}, `Block ${number(block.number)}: ${block.summary}.`), drawRows(block.rows)]
+    : []);
+}
+
+function startTables() {
+  fill("table-choice", Object.entries(facts.tables).map(([name, { level }]) =>
+    el("option", { value: name }, `${name}, level ${level}`)));
+  byId("table-choice").addEventListener("change", (event) => showTable(event.target.value));
+  const asked = shown.lookup.steps.findLast((step) => step.source in facts.tables);
+  showTable(asked?.source ?? Object.keys(facts.tables)[0]);
+}
+
+// False positives
+
+function drawLevels() {
+  const rates = facts.levels.flatMap((level) => [level.predicted.rate, level.measured.rate]);
+  const widest = Math.max(...rates) || 1;
+  const drawRate = (kind, { rate, text }) =>
+    el(`div.rate.${kind}`, {}, el("div", { style: `width: ${(100 * rate) / widest}%` }), text);
+  fill("levels", facts.levels.map((level) =>
+    el("div.level", {},
+      el("div", {}, el("b", {}, level.name), `, ${level.bitsPerKey} bits a key`,
+        el("small", {}, level.summary)),
+      el("div", {}, drawRate("predicted", level.predicted), drawRate("measured", level.measured)))));
+}
+
+const hasTables = facts.levels.length > 0;
+fill("settings", facts.settings);
+fill("figures", facts.figures.map(([name, value, meaning]) =>
+  el("div", {}, el("dt", {}, name), el("dd.value", {}, value), el("dd", {}, meaning))));
+byId("no-tables").hidden = hasTables;
+byId("inside").hidden = byId("rates").hidden = !hasTables;
+drawTree();
+startLookups();
+if (hasTables) {
+  startTables();
+  drawLevels();
+}
