@@ -74,6 +74,7 @@ class Lookup:
         return None
 
     def _ask_runs(self, key: bytes, trace: list[Visit] | None) -> bytes | None:
+        """The newest entry in any table, a tombstone too. Of each run, one table can have it."""
         key_hash = hash_key(key)  # once, for all the filters
         for run in self._runs:
             place = run.locate(key)
@@ -96,7 +97,7 @@ class Lookup:
         """The table's entry for `key`, and the outcome if it has none."""
         counters, tail = self._counters, table.tail
         array, bits, hashes = tail.filter
-        if bits:
+        if bits:  # a table that was written with no filter has none
             counters.filter_checks += 1
             if not may_contain(array, bits, hashes, key_hash):
                 counters.filter_skips += 1
@@ -117,6 +118,7 @@ def _ends_at(
     table: Table | None = None,
     level: int | None = None,
 ) -> bytes:
+    """Return `entry`, and note in the trace, if one is kept, where the lookup ended."""
     if trace is not None:
         trace.append(Visit(outcome or ("deleted" if entry == TOMBSTONE else "found"), table, level))
     return entry

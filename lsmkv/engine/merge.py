@@ -49,7 +49,7 @@ class Merger:
             return row
         for key, entry in self._merged:
             if key == self._last_key:
-                continue
+                continue  # an older entry of the key that was just seen
             self._last_key = key
             if not is_dead(entry, self._now):
                 return key, entry

@@ -23,6 +23,7 @@ def monkey_bits(entries: Sequence[int], budget: float) -> list[float]:
     """
     sizes = [max(count, 1) for count in entries]
     mean_log = sum(size * math.log(size) for size in sizes) / sum(sizes)
+    # An error rate is e^(-bits ln(2)^2), so a tenth of the keys and of the rate is 4.8 bits more.
     ideal = [budget + (mean_log - math.log(size)) / math.log(2) ** 2 for size in sizes]
     # A table outlives the shape that it was sized for, so no share strays too far.
     low, high = budget / 2, min(budget * 3, budget + MAX_EXTRA_BITS, MAX_BITS_PER_KEY)

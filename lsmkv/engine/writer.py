@@ -55,7 +55,10 @@ class Writer:
             self.sync()
 
     def append(self, keys: list[bytes], entries: list[bytes]) -> None:
-        """`write`, for a caller that is inside `exclusive` or `exclusively`."""
+        """Log the rows, then show them: no reader may see a write that the log lacks.
+
+        For a caller that holds the write lock: `write`, `exclusive` or `exclusively`.
+        """
         if self._room_bytes <= 0 or self.background.failure:
             self._make_room()
         log, memtable = self._log, self._memtable

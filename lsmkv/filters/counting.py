@@ -41,6 +41,7 @@ class CountingCore(FilterCore):
         return all(map(self._counter, positions(item_hash, self._shape.slots, self._shape.hashes)))
 
     def _delete(self, item_hash: int) -> bool:
+        """Count the item's counters down. False, with no change, if one of them is 0 already."""
         with self._lock:
             if not self._may_contain(item_hash):
                 return False

@@ -35,6 +35,7 @@ class CuckooCore(FilterCore):
         self._mask = (1 << shape.slot_bits) - 1
 
     def _insert(self, item_hash: int) -> None:
+        """Put the fingerprint in one of its two buckets, moving others to theirs to make room."""
         fingerprint, own_slots = self._locate(item_hash)
         path = self._path_to_empty(own_slots)
         if not path:
