@@ -5,6 +5,7 @@ between them are room for later types.
 """
 
 import operator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from lsmkv._twins import twin
@@ -85,10 +86,14 @@ def _utf8(text: str) -> bytes:
 
 
 def _as_int(element: Any) -> int:
+    if type(element) is int:
+        return element
     name = type(element).__name__
-    if name not in ("bool", "bool_") and hasattr(element, "__index__"):  # NumPy's bools too
-        return operator.index(element)
-    advice = _ADVICE.get(name, "encode it as one of those, such as str(key)")
+    if name not in ("bool", "bool_"):  # NumPy's bools too
+        with suppress(TypeError):
+            return operator.index(element)
+    kind = name.rstrip("_0123456789")  # NumPy's float32 needs the advice for a float
+    advice = _ADVICE.get(kind, "encode it as one of those, such as str(key)")
     raise TypeError(f"a key is bytes, str, int or a tuple of these, not {name}: {advice}")
 
 

@@ -45,12 +45,15 @@ def encode_value(value: Any, serializer: Serializer | None) -> bytes:
     except TypeError:
         if serializer is None:
             raise
-        tag, payload = SERIALIZED, serializer.dumps(value)
-        if not isinstance(payload, bytes):
-            kind = type(payload).__name__
-            raise TypeError(f"the serializer's dumps must return bytes, not {kind}") from None
     else:
-        tag, payload = _encode_builtin(value)
+        return _entry(*_encode_builtin(value))
+    payload = serializer.dumps(value)
+    if not isinstance(payload, bytes):
+        raise TypeError(f"the serializer's dumps must return bytes, not {type(payload).__name__}")
+    return _entry(SERIALIZED, payload)
+
+
+def _entry(tag: bytes, payload: bytes) -> bytes:
     _check_size(len(payload))
     return tag + payload
 

@@ -22,11 +22,15 @@ def deadline_after(ttl: TimeToLive) -> float:
     if ttl is None:
         return NEVER
     seconds: Any = ttl.total_seconds() if isinstance(ttl, timedelta) else ttl
-    if isinstance(seconds, bool) or not isinstance(seconds, numbers.Real):
+    # NumPy's timedelta passes for a number, though it may count days or nanoseconds.
+    if type(ttl).__name__ in ("bool", "timedelta64") or not isinstance(seconds, numbers.Real):
         raise TypeError(f"ttl must be seconds or a timedelta, not {type(ttl).__name__}")
     if not seconds >= 0:  # type: ignore[operator]  # NaN fails too
         raise ValueError(f"ttl must be zero or more, not {ttl}")
-    return time.time() + float(seconds) if seconds < 1e300 else NEVER
+    try:
+        return time.time() + float(seconds)
+    except OverflowError:
+        return NEVER
 
 
 def range_row(start: Key | None, stop: Key | None, prefix: Key | None) -> tuple[bytes, bytes]:

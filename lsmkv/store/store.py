@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from lsmkv import fs
@@ -16,6 +17,7 @@ from lsmkv.engine.bulk import bulk_load
 from lsmkv.engine.handle import Handle
 from lsmkv.engine.view import View
 from lsmkv.engine.writer import Writer
+from lsmkv.errors import ReadOnlyError
 from lsmkv.store.batch import Batch, Transaction
 from lsmkv.store.explain import Explanation, explain
 from lsmkv.store.reading import Reading
@@ -197,7 +199,9 @@ class Store(Reading, MutableMapping[Key, Any]):
 
     def sync(self) -> None:
         """Make every write so far survive a power cut."""
-        self._handle.writer.sync()
+        # A read-only handle has none, but `shelve.Shelf` syncs whatever it closes.
+        with suppress(ReadOnlyError):
+            self._handle.writer.sync()
 
     def flush(self) -> None:
         """Write the memtable to a table, and return when that is durable."""
