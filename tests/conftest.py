@@ -1,12 +1,17 @@
 """What many tests share: repeatable examples, stores that close themselves, and a clock."""
 
+import os
+import tempfile
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import lsmkv
+
+pytest.register_assert_rewrite("reference")
 
 # The same examples on every run. `pytest --hypothesis-profile=long` tries many new ones.
 settings.register_profile(
@@ -33,6 +38,24 @@ def db(open_store):
     return open_store(memtable_bytes=4096, background=False)
 
 
+@pytest.fixture
+def memory_path(tmp_path):
+    """For tests that write thousands of tiny tables, and would mostly wait for a disk."""
+    parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else tmp_path
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def open_in_memory(memory_path):
+    """`open_store` in `memory_path`, with the options of `db` unless others are given."""
+    usual = {"memtable_bytes": 4096, "background": False}
+    with ExitStack() as stores:
+        yield lambda name="db", **options: stores.enter_context(
+            lsmkv.open(memory_path / name, **usual | options)
+        )
+
+
 class Clock:
     """A wall clock that moves only when it is told to."""
 
@@ -48,3 +71,11 @@ def clock(monkeypatch):
     clock = Clock()
     monkeypatch.setattr(time, "time", lambda: clock.now)
     return clock
+
+
+@pytest.fixture
+def file_reads(monkeypatch):
+    """The size of each read from a file, for stores that are opened with `mmap=False`."""
+    sizes, pread = [], os.pread
+    monkeypatch.setattr(os, "pread", lambda fd, size, at: sizes.append(size) or pread(fd, size, at))
+    return sizes

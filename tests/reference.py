@@ -1,0 +1,85 @@
+"""What the store is compared with: a dict that knows key order and expiry, and a sound tree."""
+
+import math
+import time
+from functools import cache
+from itertools import pairwise
+
+from lsmkv.codec.entries import TOMBSTONE
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
+from lsmkv.table.block import unpack_block
+
+TYPE_ORDER = {bytes: 0, str: 1, int: 2, tuple: 3}
+
+
+@cache
+def rank(key):
+    """Sorts keys as the documentation says, with no help from the encoding."""
+    return TYPE_ORDER[type(key)], tuple(map(rank, key)) if type(key) is tuple else key
+
+
+def within(key, start=None, stop=None, prefix=None):
+    return (
+        (prefix is None or (type(key) is type(prefix) and key[: len(prefix)] == prefix))
+        and (start is None or rank(start) <= rank(key))
+        and (stop is None or rank(key) < rank(stop))
+    )
+
+
+class Reference:
+    """Takes the writes of a batch."""
+
+    def __init__(self, rows=()):
+        self.rows = dict(rows)  # a value and a deadline for each key
+
+    def put(self, key, value, ttl=None):
+        self.rows[key] = value, math.inf if ttl is None else time.time() + ttl
+
+    def delete(self, key):
+        self.rows.pop(key, None)
+
+    def delete_range(self, **bounds):
+        self.rows = {key: row for key, row in self.rows.items() if not within(key, **bounds)}
+
+    def live(self):
+        now = time.time()
+        return {key: value for key, (value, deadline) in self.rows.items() if deadline > now}
+
+
+def scan_of(pairs, reverse=False, **bounds):
+    """What a scan of the dict `pairs` should give."""
+    keys = [key for key in pairs if within(key, **bounds)] if bounds else pairs
+    return [(key, pairs[key]) for key in sorted(keys, key=rank, reverse=reverse)]
+
+
+def shape_of(db):
+    return db._handle.manifest.runs
+
+
+def tables_of(db):
+    return db._handle.manifest.tables
+
+
+def check_tree(db):
+    """The rules that lookups and compactions rely on, checked against the tables' real rows."""
+    runs = db._present.state.runs
+    for newer, older in pairwise(runs):
+        assert newer.level < older.level or newer.level == older.level == 0
+    for run in runs:
+        assert run.tables
+        assert all(left.info.limit <= right.info.smallest for left, right in pairwise(run.tables))
+        for table in run.tables:
+            _check_table(table)
+
+
+def _check_table(table):
+    info, spans = table.info, table.tail.ranges.spans()
+    blocks = [unpack_block(block) for block in table.blocks(BEFORE_ALL, AFTER_ALL, False)]
+    keys = [key for block in blocks for key in block[0]]
+    assert keys or spans
+    assert keys == sorted(set(keys))
+    assert all(info.smallest <= key < info.limit for key in keys)
+    assert all(info.smallest <= start < stop <= info.limit for start, stop in spans)
+    assert info.entries == len(keys)
+    assert info.tombstones == sum(entries.count(TOMBSTONE) for _, entries in blocks)
+    assert info.range_tombstones == len(spans)

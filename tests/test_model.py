@@ -1,0 +1,286 @@
+"""Any sequence of calls gives the answers that a dict would."""
+
+import math
+import random
+import shutil
+import tempfile
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import pytest
+from hypothesis import seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from reference import Reference, check_tree, rank, scan_of, shape_of, tables_of
+
+import lsmkv
+
+ODD_KEYS = [b"", b"\x00", b"a\xff", b"a\xff\xff", b"b", "", "\x00", "é", -(2**70), 2**70, ()]
+TUPLES = [(name, n) for name in ("a", "a\x00", "ab", ("a",)) for n in range(20)]
+KEYS = sorted([*ODD_KEYS, *TUPLES, *range(-20, 230), *(f"k{n:03}" for n in range(160))], key=rank)
+PREFIXES = [b"", b"a\xff", "", "k0", "k01", "k15", (), ("a",), ("ab", 3), (("a",),)]
+
+OPTION_SETS = {
+    "plain": {},
+    "one write a memtable": {"memtable_bytes": 1},
+    "lz4 with no mapping": {"compression": "lz4", "mmap": False, "cache_bytes": 16384},
+    "zstd with no filters": {"compression": "zstd", "bits_per_key": 0},
+    "poor filters, synced": {"bits_per_key": 1, "filter_allocation": "uniform", "sync": True},
+    "background": {"background": True},
+}
+MISSING = object()
+
+# Hypothesis picks the calls and their seeds. Left to pick keys, it would crowd them at one end.
+dice = st.integers(0, 2**32).map(random.Random)
+
+
+def any_value(rng):
+    return rng.choice([b"", None, rng.random(), *[f"{rng.random()}" * rng.randrange(20)] * 5])
+
+
+def any_ttl(rng):
+    return rng.choice([None] * 8 + [0, 5, 20, 100])
+
+
+def neighbours(rng, most):
+    first = rng.randrange(len(KEYS))
+    return KEYS[first : first + rng.randint(1, most)]
+
+
+def any_bounds(rng):
+    near = neighbours(rng, rng.choice([5, 40, 200]))
+    bounds = {"start": near[0], "stop": near[-1], "prefix": rng.choice(PREFIXES)}
+    names = rng.choice([*["start stop"] * 8, "start", "stop", "prefix", "start prefix"])
+    return {name: bounds[name] for name in names.split()}
+
+
+def write_once(rng, *targets):
+    key, value, ttl, luck = rng.choice(KEYS), any_value(rng), any_ttl(rng), rng.random()
+    bounds = any_bounds(rng)
+    for target in targets:
+        if luck < 0.7:
+            target.put(key, value, ttl=ttl)
+        elif luck < 0.96:
+            target.delete(key)
+        else:
+            target.delete_range(**bounds)
+
+
+def check_some(reader, expected, rng):
+    keys = neighbours(rng, 30)
+    assert reader.get_many(keys, MISSING) == [expected.get(key, MISSING) for key in keys]
+    assert [key in reader for key in keys] == [key in expected for key in keys]
+    asked = {**any_bounds(rng), "reverse": rng.random() < 0.5}
+    assert list(reader.scan(**asked)) == scan_of(expected, **asked)
+
+
+def check_all(reader, expected):
+    pairs = scan_of(expected)
+    assert list(reader.scan()) == pairs
+    assert list(reader.scan(reverse=True)) == pairs[::-1]
+    assert {
+        key: got for key in KEYS if (got := reader.get(key, MISSING)) is not MISSING
+    } == expected
+
+
+class StoreAgainstDict(RuleBasedStateMachine):
+    def __init__(self, parent, clock, options):
+        super().__init__()
+        self.folder, self.clock = Path(tempfile.mkdtemp(dir=parent)), clock
+        self.options = {"memtable_bytes": 1024, "background": False, **options}
+        self.db, self.model = lsmkv.open(self.folder / "db", **self.options), Reference()
+        self.snapshots, self.scans = [], []  # each with what it should show
+
+    def teardown(self):
+        with self.db:
+            self.finish_readers()
+            check_tree(self.db)
+        shutil.rmtree(self.folder)
+
+    def finish_readers(self):
+        for snapshot, expected in self.snapshots:
+            with snapshot:
+                check_all(snapshot, expected)
+        for scan, expected in self.scans:
+            assert list(scan) == expected
+        self.snapshots, self.scans = [], []
+
+    @invariant()
+    def agrees(self):
+        expected = self.model.live()
+        check_all(self.db, expected)
+        assert bool(self.db) == bool(expected)
+
+    @initialize(rng=dice)
+    def start_deep(self, rng):
+        for _ in range(rng.choice([0, 10, 25])):
+            self.update(rng)
+
+    # Writes
+
+    @rule(rng=dice, count=st.sampled_from([1, 5, 40]))
+    def single_writes(self, rng, count):
+        for _ in range(count):
+            write_once(rng, self.db, self.model)
+
+    @rule(rng=dice)
+    def update(self, rng):
+        keys = neighbours(rng, 80) if rng.random() < 0.5 else rng.choices(KEYS, k=40)
+        pairs, ttl = [(key, any_value(rng)) for key in keys], any_ttl(rng)
+        self.db.update(pairs, ttl=ttl)
+        for key, value in pairs:
+            self.model.put(key, value, ttl)
+
+    @rule(rng=dice)
+    def bulk_load(self, rng):
+        pairs = [(key, any_value(rng)) for key in rng.choices(KEYS, k=rng.choice([0, 3, 500]))]
+        assert self.db.bulk_load(iter(pairs)) == len(pairs)
+        for key, value in pairs:
+            self.model.put(key, value)
+
+    @rule(rng=dice, refill=st.booleans())
+    def delete_range(self, rng, refill):
+        """A range that is filled again is cut wherever the new rows' tables split."""
+        bounds = any_bounds(rng)
+        doomed = scan_of(self.model.live(), **bounds)
+        with self.db.batch() as batch:
+            for target in (batch, self.model):
+                target.delete_range(**bounds)
+                for key, _ in doomed[::2] if refill else []:
+                    target.put(key, "again" * 40)
+
+    @rule(rng=dice)
+    def clear(self, rng):
+        self.db.clear()
+        self.model = Reference()
+        self.start_deep(rng)
+
+    @rule(rng=dice, kind=st.sampled_from(["batch", "transaction"]), fails=st.booleans())
+    def write_together(self, rng, kind, fails):
+        draft = Reference(self.model.rows)
+        with suppress(ZeroDivisionError), getattr(self.db, kind)() as writes:
+            for _ in range(rng.randrange(4)):
+                for _ in range(rng.randrange(15)):
+                    write_once(rng, writes, draft)
+                check_some(self.db, self.model.live(), rng)
+                if kind == "transaction":
+                    check_some(writes, draft.live(), rng)
+            if fails:
+                raise ZeroDivisionError
+            self.model = draft
+
+    @rule(rng=dice)
+    def conditional_writes(self, rng):
+        for key in neighbours(rng, 12):
+            old, new, ttl = self.model.live().get(key, MISSING), any_value(rng), any_ttl(rng)
+            match rng.randrange(4), old is MISSING:
+                case 0, absent:
+                    assert self.db.put_if_absent(key, new, ttl=ttl) is absent
+                    if absent:
+                        self.model.put(key, new, ttl)
+                case 1, absent:
+                    assert self.db.setdefault(key, new) == (new if absent else old)
+                    if absent:
+                        self.model.put(key, new)
+                case 2, False:
+                    del self.db[key]
+                    self.model.delete(key)
+                case _:
+                    assert self.db.pop(key, MISSING) == old
+                    self.model.delete(key)
+
+    @rule(rng=dice)
+    def use_as_queue(self, rng):
+        """Scans remember where they found nothing, so write there between them."""
+        for _ in range(3):
+            for pair in scan_of(self.model.live())[: rng.randrange(25)]:
+                assert self.db.popitem() == pair
+                self.model.delete(pair[0])
+            for key in rng.choice(KEYS[:30]), rng.choice(KEYS[-30:]):
+                self.db[key] = 1
+                self.model.put(key, 1)
+
+    # Time and upkeep
+
+    @rule(seconds=st.sampled_from([5, 15, 100]))
+    def wait(self, seconds):
+        self.clock.advance(seconds)
+
+    @rule()
+    def flush(self):
+        self.db.flush()
+        check_tree(self.db)
+
+    @rule()
+    def compact(self):
+        self.db.compact()
+        assert len(shape_of(self.db)) <= 1
+        assert sum(table.entries for table in tables_of(self.db)) == len(self.model.live())
+        assert not any(table.range_tombstones for table in tables_of(self.db))
+
+    @rule(cleanly=st.booleans(), compression=st.sampled_from([None, "none", "lz4", "zstd"]))
+    def reopen(self, cleanly, compression):
+        self.finish_readers()
+        if cleanly:
+            self.db.close()
+        else:
+            self.db._handle.abandon()
+        self.db = lsmkv.open(self.folder / "db", **{**self.options, "compression": compression})
+        check_tree(self.db)
+
+    # Reads
+
+    @rule(rng=dice)
+    def read(self, rng):
+        expected = self.model.live()
+        check_some(self.db, expected, rng)
+        assert len(self.db) == len(expected)
+        for key in expected.keys() & neighbours(rng, 30):
+            assert (self.db.expires_at(key) or math.inf) == self.model.rows[key][1]
+
+    @rule()
+    def read_through_another_handle(self):
+        self.db.sync()
+        with lsmkv.open(self.folder / "db", readonly=True) as reader:
+            check_all(reader, self.model.live())
+
+    @precondition(lambda self: len(self.snapshots) < 3)
+    @rule()
+    def take_snapshot(self):
+        self.snapshots.append((self.db.snapshot(), self.model.live()))
+
+    @rule(rng=dice, reverse=st.booleans())
+    def start_scan(self, rng, reverse):
+        asked = {**rng.choice([{}, any_bounds(rng)]), "reverse": reverse}
+        self.scans.append((self.db.scan(**asked), scan_of(self.model.live(), **asked)))
+
+    @rule(rng=dice)
+    def read_the_past(self, rng):
+        for snapshot, expected in self.snapshots:
+            check_some(snapshot, expected, rng)
+            assert list(islice(snapshot.items(), 1)) == scan_of(expected)[:1]
+        for scan, expected in self.scans:
+            count = rng.randrange(30)
+            assert list(islice(scan, count)) == expected[:count]
+            del expected[:count]
+
+
+@pytest.mark.parametrize("name", OPTION_SETS)
+def test_any_calls_agree_with_a_dict(name, memory_path, clock):
+    def machine():
+        return StoreAgainstDict(memory_path, clock, OPTION_SETS[name])
+
+    if settings().derandomize:  # each set of options gets examples of its own
+        machine = seed(name)(machine)
+    examples = settings().max_examples // 16
+    run_state_machine_as_test(
+        machine, settings=settings(max_examples=examples, stateful_step_count=40)
+    )

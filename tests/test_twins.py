@@ -1,0 +1,225 @@
+"""The engine's compiled twins do what plain Python does, on sound input and on malformed."""
+
+import os
+import subprocess
+import sys
+from array import array
+from functools import partial
+from itertools import accumulate
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import blobs, keys, values
+
+import lsmkv
+from lsmkv._twins import PLAIN
+from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, encode_key
+from lsmkv.codec.values import encode_value
+from lsmkv.engine.memtable import BlockRun
+from lsmkv.engine.view import Gate
+from lsmkv.table.block import pack_block, sort_rows
+from lsmkv.table.layout import HEADER_BYTES
+
+kernels = pytest.importorskip("lsmkv._kernels") if lsmkv.compiled else None
+pytestmark = pytest.mark.skipif(not lsmkv.compiled, reason="there are no twins in the plain build")
+
+# Kernels compare 8 bytes at a time, after any prefix that the keys share.
+raw_keys = st.builds(bytes.__add__, st.sampled_from([b"", b"\xff" * 8, b"same old start"]), blobs)
+entries = st.one_of(
+    st.binary(max_size=30),
+    st.sampled_from([TOMBSTONE, RANGE_DELETE + b"z"]),
+    st.builds(expiring, st.just(b"\x10"), st.sampled_from([99.0, 100.0, 101.0])),
+)
+rows = st.lists(st.tuples(raw_keys, entries), max_size=20).map(
+    lambda pairs: ([key for key, _ in pairs], [entry for _, entry in pairs])
+)
+blocks = rows.map(lambda pair: sort_rows(*pair))
+words = st.integers(0, 2**48)
+
+
+@st.composite
+def damaged(draw, sound):
+    """Sound bytes, or the same with one stretch replaced."""
+    data = draw(sound)
+    at = draw(st.integers(0, len(data)))
+    return data[:at] + draw(st.binary(max_size=2)) + data[at + draw(st.integers(0, 2)) :]
+
+
+def outcome(call):
+    try:
+        return repr(call())
+    except (lsmkv.Error, TypeError, ValueError) as error:
+        return type(error), str(error)
+
+
+def agree(name, use):
+    """`use` gets each version in turn."""
+    compiled, plain = getattr(kernels, name), PLAIN[name]
+    assert compiled is not plain
+    assert outcome(partial(use, compiled)) == outcome(partial(use, plain))
+
+
+ARGUMENTS = {
+    "hash_key": [st.binary(max_size=70)],
+    "checksum": [st.binary(max_size=70).map(memoryview), words],
+    "encode_key": [keys | values | st.integers(235, 260).map(lambda n: ("k" * n, -(2**63), ()))],
+    "decode_key": [damaged(keys.map(encode_key))],
+    "encode_value": [values | st.lists(st.frozensets(st.none()) | st.integers()), st.none()],
+    "decode_value": [
+        damaged(
+            st.builds(
+                expiring,
+                st.builds(encode_value, values, st.none()),
+                st.sampled_from([1.0, float("inf")]),
+            )
+        ),
+        st.none(),
+    ],
+    "check_block": [damaged(blocks)],
+    "unpack_block": [damaged(blocks)],
+    "cut_blocks": [damaged(blocks), st.integers(1, 200), words],
+}
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+@given(data=st.data())
+def test_functions_agree(name, data):
+    arguments = data.draw(st.tuples(*ARGUMENTS[name]))
+    agree(name, lambda version: version(*arguments))
+
+
+@given(rows, words, words)
+def test_rows_become_the_same_bytes(pair, number, offset):
+    agree("pack_block", lambda pack: pack(*pair))
+    agree("sort_rows", lambda sort: sort(*pair))
+    agree("batch_record", lambda record: record(*pair, number, offset))
+
+
+@given(rows, raw_keys)
+def test_blocks_are_searched_alike(pair, stranger):
+    block = sort_rows(*pair)
+    agree("search_block", lambda search: [search(block, key) for key in [*pair[0], stranger]])
+
+
+@given(rows, rows, st.integers(0, 40))
+def test_memtables_keep_the_same_versions(first, second, sequence):
+    def fill(add):
+        versions = {}
+        return versions, add(versions, *first, 0), add(versions, *second, len(first[0]))
+
+    agree("add_versions", fill)
+    versions, *_ = fill(PLAIN["add_versions"])
+    for wanted in None, second[0]:
+        agree("visible_rows", lambda visible, wanted=wanted: visible(versions, wanted, sequence))
+
+
+@given(st.sets(raw_keys, max_size=12), st.sampled_from([0, 7, 8, 63, 64, 600]), st.data())
+def test_indexes_locate_alike(some, more, data):
+    last_keys = sorted(some | {b"same old start%04d" % n for n in range(more)})
+    bounds = list(accumulate([20] * len(last_keys), initial=HEADER_BYTES))
+    payload = pack_block(last_keys, [end.to_bytes(8, "little") for end in bounds[1:]])
+    asked = [b"", *last_keys, *(key + b"\x00" for key in last_keys), data.draw(raw_keys)]
+
+    def spans(index_type, payload):
+        index = index_type(payload, bounds[-1], None, lambda *span: span)
+        return [index.block(number) for number in range(len(index))]
+
+    agree("Index", lambda kind: list(map(kind(payload, bounds[-1], None, None).locate, asked)))
+    agree("Index", partial(spans, payload=data.draw(damaged(st.just(payload)))))
+
+
+@given(st.lists(blocks, max_size=4), raw_keys, raw_keys, st.booleans(), st.integers(1, 200))
+def test_runs_merge_alike(runs, start, stop, keep_dead, size):
+    def merge(merger_type, span, reverse):
+        arguments = list(map(BlockRun, runs)), *span, reverse, 100.0, keep_dead
+        by_rows, by_blocks = merger_type(*arguments), merger_type(*arguments)
+        taken = [] if reverse else list(iter(partial(by_blocks.take, size), None))
+        return by_rows.peek(), by_rows.peek(), list(by_rows), by_rows.skipped, taken
+
+    for span in (start, stop), (BEFORE_ALL, AFTER_ALL * 99):
+        for reverse in False, True:
+            agree("Merger", partial(merge, span=span, reverse=reverse))
+
+
+@given(st.lists(st.tuples(damaged(keys.map(encode_key)), entries), max_size=4), st.integers(1, 3))
+def test_scans_decode_and_fail_alike(pairs, part):
+    run = BlockRun(sort_rows([key for key, _ in pairs], [entry for _, entry in pairs]))
+
+    def read(scan_type):
+        merger = kernels.Merger([run], BEFORE_ALL, AFTER_ALL, False, 100.0, False)
+        scan = scan_type(iter([merger]), part, None, Gate())
+        return [outcome(partial(next, scan, None)) for _ in range(5)]
+
+    agree("Scan", read)
+
+
+@given(st.lists(st.tuples(keys | st.floats(), values), max_size=3), st.booleans())
+def test_batches_gather_alike(pairs, is_open):
+    def gather(rows_type):
+        batch = rows_type(None)
+        batch._keys = [] if is_open else None
+        for key, value in pairs:
+            batch[key] = value
+            batch.delete(key)
+            batch.put(key, value)
+        return batch._keys, batch._entries, batch._size_bytes
+
+    agree("Rows", gather)
+
+
+@pytest.mark.parametrize("options", [{}, {"bits_per_key": 0}, {"bits_per_key": 2, "mmap": False}])
+def test_lookups_find_and_count_alike(open_in_memory, options):
+    db = open_in_memory(memtable_bytes=2048, **options)
+    for n in range(600):
+        db.put(n * 37 % 601, n, ttl=0 if n % 11 == 0 else None)
+        if n % 50 == 48:
+            db.delete(n)
+            db.delete_range(start=n // 2, stop=n // 2 + 9)
+    state, asked = db._present.state, list(map(encode_key, range(-5, 610)))
+
+    def look(lookup_type):
+        counters = kernels.Counters()
+        found = list(map(lookup_type(state.memtables, state.runs, counters).find, asked))
+        return found, [getattr(counters, name) for name in vars(PLAIN["Counters"]())]
+
+    agree("Lookup", look)
+    for run in state.runs:
+        places = [*asked, *(table.info.limit for table in run.tables)]
+        agree(
+            "TableFinder", lambda kind, r=run, p=places: array("I", map(kind(r.tables).locate, p))
+        )
+
+
+WORKLOAD = """
+import random, sys, time, lsmkv
+time.time = lambda: 2e9
+rng = random.Random(1)
+db = lsmkv.open(sys.argv[1], compression=sys.argv[2], memtable_bytes=16384, background=False)
+for n in range(1500):
+    key = rng.choice([rng.randbytes(2), f"k{n % 300}", rng.randrange(999), ("t", -n, "é")])
+    value = rng.choice([b"b" * 90, "text", {"n": [n, 0.5]}, (n, {"x", "y", "z"}), None])
+    db.put(key, value, ttl=rng.choice([None, None, 0, 60]))
+    if n % 7 == 0:
+        db.delete(rng.randrange(999))
+    if n % 400 == 0:
+        db.delete_range(start=n // 2, stop=n // 2 + 40)
+        db.bulk_load((rng.randrange(2000), "loaded") for _ in range(300))
+print(lsmkv.compiled)  # and end with no close, so that a log is left too
+"""
+
+
+@pytest.mark.parametrize("compression", ["none", "lz4", "zstd"])
+def test_both_builds_write_the_same_files(memory_path, compression):
+    def files(pure):
+        folder = memory_path / pure
+        environment = {**os.environ, "LSMKV_PURE_PYTHON": pure, "PYTHONHASHSEED": pure}
+        command = [sys.executable, "-c", WORKLOAD, folder, compression]
+        said = subprocess.check_output(command, env=environment, text=True)
+        assert said == f"{pure == '0'}\n"
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    compiled = files("0")
+    assert {"sst", "wal", "MANIFEST"} <= {name.split(".")[-1] for name in compiled}
+    assert compiled == files("1")
