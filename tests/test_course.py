@@ -45,7 +45,7 @@ def run_python(source, names):
         except Exception as error:
             print("Traceback (most recent call last):\n  ...")
             print(traceback.format_exception_only(error)[-1], end="")
-    return output.getvalue().replace(os.getcwd() + os.sep, "")
+    return output.getvalue().replace(os.getcwd(), "...")
 
 
 def run_command(command):
@@ -53,7 +53,7 @@ def run_command(command):
     environment = {**os.environ, "PYTHONUTF8": "1", "COLUMNS": "100"}
     merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
     done = subprocess.run(SHELL_PRELUDE + command, shell=True, env=environment, **merged)
-    return done.stdout.replace(os.getcwd() + os.sep, "")
+    return done.stdout.replace(os.getcwd(), "...")
 
 
 def rerun_python(block, names):

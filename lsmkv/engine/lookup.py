@@ -97,7 +97,7 @@ class Lookup:
         """The table's entry for `key`, and the outcome if it has none."""
         counters, tail = self._counters, table.tail
         array, bits, hashes = tail.filter
-        if bits:  # a table that was written with no filter has none
+        if bits:  # 0 in a table that was written with filters off
             counters.filter_checks += 1
             if not may_contain(array, bits, hashes, key_hash):
                 counters.filter_skips += 1
