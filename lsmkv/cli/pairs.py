@@ -97,9 +97,9 @@ def scan(
     limit: int | None,
     literal: bool,
 ) -> None:
-    """Print the pairs in key order, one a line, with a tab after the key.
+    """Print the pairs in key order, one a line.
 
-    This is for reading. For a program, use export.
+    A tab follows the key. This is for reading: for a program, use export.
     """
     bounds = [None if text is None else read_key(text, literal) for text in (start, stop, prefix)]
     low, high = key_range(*bounds)

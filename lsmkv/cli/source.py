@@ -57,9 +57,10 @@ class Source:
                     if not line[:100].lstrip(BYTE_ORDER_MARK + " ").startswith("{"):
                         raise self.error(number, f"longer than {MAX_LINE_CHARS:,} characters")
                     line += file.readline()  # JSON, which has to carry the largest values
-                # UTF-16 that is read as UTF-8 is valid, but every other character is a zero.
-                if "\0" in line or (not line.isascii() and UNDECODED.search(line)):
+                if not line.isascii() and UNDECODED.search(line):
                     raise UnicodeError
+                if "\0" in line:  # UTF-16 can pass for UTF-8, with zeros between its letters
+                    raise self.error(number, "a zero byte: remove it, or try --encoding utf-16")
                 yield line.removeprefix(BYTE_ORDER_MARK)  # on any line, as files get joined
                 number += 1
         except UnicodeError:

@@ -51,7 +51,7 @@ def load(path: str, name: str, column: str | None, format: str | None, encoding:
 @click.command()
 @store_argument
 def export(path: str) -> None:
-    """Print the whole store as JSON Lines, which load reads back exactly."""
+    """Print the store as JSON Lines, which load reads back exactly."""
     write = sys.stdout.buffer.write  # UTF-8, whatever the locale
     with open_to_look(path) as db:
         rows = db._view().rows(BEFORE_ALL, AFTER_ALL)
