@@ -1,0 +1,1 @@
+"""Trials of the promises in docs/durability.md. `python -m tests.trials` runs them at length."""

@@ -1,0 +1,123 @@
+"""Every write call of a store, chosen at random, each with its effect on a plain dict."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+KEYS = range(40)
+
+
+class Write(NamedTuple):
+    name: str
+    apply: Callable  # takes the store
+    after: dict
+
+
+def random_write(random, before):
+    """A write to a store that holds `before`. Values are unique, so no state passes for another."""
+    (kind,) = random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+    return Write(kind.__name__, *kind(random, before))
+
+
+def _value(random):
+    return random.randbytes(4) * random.choice([1, 1, 8, 40])
+
+
+def _pairs(random, most):
+    return [(random.choice(KEYS), _value(random)) for _ in range(random.randint(2, most))]
+
+
+def _span(random):
+    start = random.choice(KEYS)
+    return range(start, start + random.randint(1, 12))
+
+
+def _without(state, keys):
+    return {key: value for key, value in state.items() if key not in keys}
+
+
+def put(random, before):
+    key, value, ttl = random.choice(KEYS), _value(random), random.choice([None, None, 1e10])
+    return lambda db: db.put(key, value, ttl=ttl), before | {key: value}
+
+
+def put_expired(random, before):
+    key, value = random.choice(KEYS), _value(random)
+    return lambda db: db.put(key, value, ttl=0), _without(before, [key])
+
+
+def put_if_absent(random, before):
+    key, value = random.choice(KEYS), _value(random)
+    method = random.choice(["put_if_absent", "setdefault"])
+    return lambda db: getattr(db, method)(key, value), {key: value} | before
+
+
+def delete(random, before):
+    key = random.choice(KEYS)
+    methods = ["delete", "pop", "__delitem__"] if key in before else ["delete"]
+    method = random.choice(methods)
+    return lambda db: getattr(db, method)(key), _without(before, [key])
+
+
+def popitem(random, before):
+    if not before:
+        return put(random, before)
+    return lambda db: db.popitem(), _without(before, [min(before)])
+
+
+def update(random, before):
+    pairs = _pairs(random, 8)
+    return lambda db: db.update(pairs), before | dict(pairs)
+
+
+def delete_range(random, before):
+    span = _span(random)
+    return lambda db: db.delete_range(start=span.start, stop=span.stop), _without(before, span)
+
+
+def clear(random, before):
+    return lambda db: db.clear(), {}
+
+
+def batch(random, before):
+    (first, *rest), span, key = _pairs(random, 6), _span(random), random.choice(KEYS)
+
+    def apply(db):
+        with db.batch() as batch:
+            batch.put(*first)
+            batch.delete_range(start=span.start, stop=span.stop)
+            for pair in rest:
+                batch.put(*pair)
+            batch.delete(key)
+
+    return apply, _without(_without(before | dict([first]), span) | dict(rest), [key])
+
+
+def transaction(random, before):
+    (source, target), mark = random.sample(KEYS, 2), random.randbytes(4)
+
+    def apply(db):
+        with db.transaction() as tx:
+            tx[target] = tx.get(source, b"")[:100] + mark
+            tx.delete(source)
+
+    return apply, _without(before, [source]) | {target: before.get(source, b"")[:100] + mark}
+
+
+def bulk_load(random, before):
+    pairs = _pairs(random, random.choice([20, 20, 20, 400]))  # the long ones spill
+    return lambda db: db.bulk_load(pairs), before | dict(pairs)
+
+
+WEIGHTS = {
+    put: 12,
+    put_expired: 1,
+    put_if_absent: 1,
+    delete: 3,
+    popitem: 1,
+    update: 3,
+    delete_range: 1,
+    clear: 0.3,
+    batch: 2,
+    transaction: 2,
+    bulk_load: 1,
+}
