@@ -10,6 +10,7 @@ import fcntl
 import mmap
 import os
 import time
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
@@ -87,6 +88,41 @@ class LocalWriter(Descriptor):
             raise
 
 
+class LocalLock(Descriptor):
+    """A `flock`. It belongs to the open file, which a forked child shares."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path, os.O_RDWR | os.O_CREAT)
+        _locks.add(self)
+
+    def try_lock(self) -> bool:
+        import portalocker  # slow to import, and readers never need it
+
+        try:
+            portalocker.lock(self.fd, portalocker.LOCK_EX | portalocker.LOCK_NB)
+        except portalocker.AlreadyLocked:
+            return False
+        return True
+
+    def close(self, _close: object = os.close) -> None:
+        import portalocker
+
+        if self.fd >= 0:
+            portalocker.unlock(self.fd)  # closing is not enough while a new child has a copy
+        super().close()
+
+
+_locks: weakref.WeakSet[LocalLock] = weakref.WeakSet()
+
+
+def _drop_inherited_locks() -> None:
+    for lock in _locks:
+        Descriptor.close(lock)  # to unlock would take the lock from the parent too
+
+
+os.register_at_fork(after_in_child=_drop_inherited_locks)
+
+
 class LocalReader(Descriptor):
     read_ahead_bytes = 256 << 10
 
@@ -162,14 +198,8 @@ class Folder:
 
     def lock(self, name: str, timeout: float | None) -> Lock:
         """Take the writer's lock. The system lets go of it when the process ends in any way."""
-        import portalocker  # slow to import, and readers never need it
-
-        file = Descriptor(self.path_of(name), os.O_RDWR | os.O_CREAT)
-        started = time.monotonic()
-        while True:
-            with suppress(portalocker.AlreadyLocked):
-                portalocker.lock(file.fd, portalocker.LOCK_EX | portalocker.LOCK_NB)
-                return file
+        file, started = LocalLock(self.path_of(name)), time.monotonic()
+        while not file.try_lock():
             if timeout is not None and time.monotonic() - started >= timeout:
                 file.close()
                 raise LockedError(
@@ -177,6 +207,7 @@ class Folder:
                     "wait with lock_timeout, or open it with readonly=True"
                 )
             time.sleep(LOCK_POLL_SECONDS)
+        return file
 
 
 def open_folder(path: str | os.PathLike[str], mapped: bool = True) -> Folder:

@@ -23,11 +23,15 @@ class Worker:
         failed: Callable[[Exception], None],
         nap_seconds: Callable[[], float | None] = lambda: None,
     ) -> None:
-        self._job, self._failed, self._nap_seconds = job, failed, nap_seconds
         self._calls: SimpleQueue[None] = SimpleQueue()  # unlike a Condition, safe under Ctrl-C
         self._stopping = False
         # A daemon, so that a program can end without `close`. Its writes are in the log.
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        # Only the thread holds the callbacks, so that no cycle keeps files open once it has ended.
+        self._thread = threading.Thread(
+            target=self._run, args=(job, failed, nap_seconds), name=name, daemon=True
+        )
+
+    def start(self) -> None:
         self._thread.start()
 
     def wake(self) -> None:
@@ -39,36 +43,44 @@ class Worker:
         self.wake()
 
     def join(self) -> None:
-        if not self.is_this_thread():
+        if self._thread.is_alive() and not self.is_this_thread():
             self._thread.join()
 
     def is_this_thread(self) -> bool:
         return self._thread is threading.current_thread()
 
-    def _run(self) -> None:
-        nap = self._nap_seconds()
+    def _run(
+        self,
+        job: Callable[[], bool],
+        failed: Callable[[Exception], None],
+        nap_seconds: Callable[[], float | None],
+    ) -> None:
+        nap = nap_seconds()
         while not self._stopping:
             with suppress(Empty):
                 self._calls.get(timeout=nap)
             try:
-                while not self._stopping and self._job():
+                while not self._stopping and job():
                     pass
-                nap = self._nap_seconds()
+                nap = nap_seconds()
             except Exception as error:
-                self._failed(error)
+                failed(error)
                 nap = None
 
 
 class Background:
-    """With `threaded` off, every job is done on the spot, so that a run repeats exactly."""
+    """Without workers, every job is done on the spot, so that a run repeats exactly."""
 
-    def __init__(self, jobs: Jobs, threaded: bool) -> None:
+    def __init__(self, jobs: Jobs) -> None:
         self.jobs = jobs
         self.failure: Exception | None = None
         self.workers: list[Worker] = []
-        if threaded:
-            self._compactor = Worker("lsmkv compaction", jobs.compact_once, self._fail, self._nap)
-            self.workers = [self._compactor, Worker("lsmkv flush", self._flush, self._fail)]
+
+    def start_workers(self) -> None:
+        self._compactor = Worker("lsmkv compaction", self.jobs.compact_once, self._fail, self._nap)
+        self.workers = [self._compactor, Worker("lsmkv flush", self._flush, self._fail)]
+        for worker in self.workers:
+            worker.start()
 
     def raise_failure(self) -> None:
         """Raise the error of a job that failed, once. It is tried again at the next wake."""

@@ -6,6 +6,7 @@ one run. Each row is written about twice, where the log and the levels would wri
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from lsmkv.engine import shape as shapes
@@ -93,13 +94,11 @@ def bulk_load(writer: Writer, rows: Iterable[Row]) -> int:
     with catalog.new_tables(jobs.checkpoint()) as output:
         sorter = Sorter(output, catalog.manifest.settings.memtable_bytes * 3 // 2)
         for block in sorter.chunks(rows):
-            with jobs.loading():
-                sorter.add(block)
+            jobs.load(partial(sorter.add, block))
         if not sorter.rows_read:
             return 0
-        with jobs.loading():
-            tables = _merge(writer, sorter, output)
-        writer.exclusively(lambda: _install(writer, sorter, tables))
+        tables = jobs.load(lambda: _merge(writer, sorter, output))
+        writer.exclusively(lambda: writer.put_on_top(lambda: _install(writer, sorter, tables)))
     writer.background.wake()
     return sorter.rows_read
 
@@ -117,8 +116,6 @@ def _merge(writer: Writer, sorter: Sorter, output: Output) -> list[TableInfo]:
 
 
 def _install(writer: Writer, sorter: Sorter, tables: list[TableInfo]) -> None:
-    """Recency is position, so the memtables must be in tables before the new run goes on top."""
-    writer.jobs.flush_up_to(writer.freeze())
     with writer.catalog.lock:
         writer.catalog.install(
             tables,

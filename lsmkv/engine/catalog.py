@@ -16,7 +16,7 @@ from lsmkv.engine.log import log_name
 from lsmkv.engine.manifest import DRAFT, Manifest, numbers_of, write_manifest
 from lsmkv.engine.tree import TableRun, open_runs
 from lsmkv.engine.view import Present
-from lsmkv.fs import Folder
+from lsmkv.fs import Folder, Lock
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.layout import TableInfo, table_name
 from lsmkv.table.reader import Table
@@ -24,8 +24,9 @@ from lsmkv.table.reader import Table
 
 class Catalog:
     def __init__(
-        self, folder: Folder, cache: BlockCache, present: Present, manifest: Manifest
+        self, folder: Folder, cache: BlockCache, present: Present, manifest: Manifest, claim: Lock
     ) -> None:
+        self._claim = claim  # the folder's lock: not collected while any thread can change a file
         self.folder, self.cache, self.present = folder, cache, present
         self.lock = threading.RLock()
         self.manifest = manifest
@@ -96,12 +97,20 @@ class Catalog:
                 for info in manifest.tables
             }
             manifest = replace(manifest, next_table=max([manifest.next_table - 1, *tables]) + 1)
-            self.in_doubt = True
-            write_manifest(self.folder, manifest)
-            self._show(manifest, tables)
+            try:
+                write_manifest(self.folder, manifest)
+                self._show(manifest, tables)
+            except BaseException:
+                self.in_doubt = True  # a rename can take effect and then report failure
+                raise
             self.in_doubt = False
             with suppress(OSError):  # the change is made. The next commit will try this again.
                 self._remove(self.garbage())
+
+    def settle(self) -> None:
+        """After a commit that failed, bring the files back to the manifest that readers see."""
+        if self.in_doubt:
+            self.commit()
 
     def _show(self, manifest: Manifest, tables: dict[int, Table]) -> None:
         runs = open_runs(manifest.runs, tables)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import threading
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -66,9 +68,6 @@ class ReadOnlyHandle:
         self.writer = cast(Writer, CLOSED)
         self.cache.reset()
 
-    def abandon(self) -> None:
-        """It holds nothing that others wait for."""
-
     def after_fork(self) -> None:
         """A thread that does not exist in the child may have held any of these locks."""
         self.cache.reset()
@@ -79,6 +78,10 @@ class ReadOnlyHandle:
 
 
 class WritableHandle:
+    """Holds the folder's lock, from its opening until `close` or until it is dropped."""
+
+    _background: Background
+
     def __init__(self, folder: Folder, cache_bytes: int, options: WriteOptions) -> None:
         self.folder, self.cache = folder, BlockCache(cache_bytes)
         if find_manifest(folder)[0] is None:  # before the lock, which would leave a file behind
@@ -89,9 +92,13 @@ class WritableHandle:
         try:
             self._start(options)
         except BaseException:
+            self.abandon()
             self._lock.close()
             raise
-        _handles.add(self)
+
+    def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not _is_finalizing():  # by then a thread that holds a lock may never run again
+            self.abandon()
 
     def _start(self, options: WriteOptions) -> None:
         if find_manifest(self.folder)[0] is None:
@@ -102,17 +109,22 @@ class WritableHandle:
         fresh = Memtable(max([manifest.first_log - 1, *logs]) + 1)
         unflushed = memtables if fresh.number > manifest.first_log else []
         self.present = Present([fresh, *unflushed], runs)
-        self.catalog = Catalog(self.folder, self.cache, self.present, manifest)
+        self.catalog = Catalog(self.folder, self.cache, self.present, manifest, self._lock)
         settings = replace(manifest.settings, **options.settings)
         copies_differ = len(copies) < len(COPIES) or len(set(copies.values())) > 1
         if settings != manifest.settings or copies_differ or self.catalog.garbage():
             self.catalog.commit(settings=settings)
+        else:
+            self.folder.sync()  # a writer may have been killed between its renames and their sync
         jobs = Jobs(self.catalog)
         jobs.flush_up_to(fresh.number)
-        self._background = Background(jobs, options.background)
-        self.writer = self._writer = Writer(self._background, options.sync)
-        if unflushed and options.background:
-            self._background.wake()
+        self.writer = self._writer = Writer(Background(jobs), options.sync)
+        self._background = self._writer.background
+        _handles.add(self)
+        if options.background:
+            self._background.start_workers()
+            if unflushed:
+                self._background.wake()
 
     @property
     def manifest(self) -> Manifest:
@@ -137,8 +149,7 @@ class WritableHandle:
             self._writer.retire()
             background.jobs.flush_up_to(self.present.state.memtables[0].number)
             background.stop()
-            if self.catalog.in_doubt:
-                self.catalog.commit()
+            self.catalog.settle()
             background.raise_failure()
             background.finish_all()
         finally:
@@ -147,7 +158,7 @@ class WritableHandle:
 
     def abandon(self) -> None:
         """Let go of the store with no flush, as a killed process would. The log has every write."""
-        if self.present.gate.refuse:
+        if not hasattr(self, "_background") or self.present.gate.refuse:
             return
         jobs = self._background.jobs
         jobs.cancelled = True
@@ -176,11 +187,12 @@ class WritableHandle:
         self.cache.reset()
 
     def after_fork(self) -> None:
-        """The child shares the parent's lock until it closes its copy."""
-        self.present.lock = threading.RLock()
+        """The files are the parent's. Even work that the child unwinds must not tidy them up."""
+        self.present.lock, self.catalog.lock = threading.RLock(), threading.RLock()
         if not self.present.gate.refuse:
             self._shut(FORKED)
-        self._lock.close()
+            self.catalog.seal(FORKED)
+            self._background.jobs.cancelled = True
 
 
 Handle = ReadOnlyHandle | WritableHandle

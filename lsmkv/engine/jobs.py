@@ -6,8 +6,8 @@ does whatever is left itself: it cannot wait for a worker that has failed.
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from lsmkv.engine import policy
 from lsmkv.engine import shape as shapes
@@ -20,6 +20,8 @@ from lsmkv.errors import ClosedError
 from lsmkv.table.block import row_count
 from lsmkv.table.layout import TableInfo
 
+T = TypeVar("T")
+
 
 class Jobs:
     def __init__(self, catalog: Catalog) -> None:
@@ -29,6 +31,25 @@ class Jobs:
         self.load_lock = threading.RLock()
         self.flush_lock = threading.RLock()
         self.compaction_lock = threading.RLock()
+        self._working: set[int] = set()  # the threads that are in a job
+
+    def _do(self, lock: threading.RLock, job: Callable[[], T]) -> T:
+        thread = threading.get_ident()
+        with lock:
+            self.checkpoint()(0)
+            self.catalog.settle()  # or each failure would leave its tables on a full disk
+            try:
+                self._working.add(thread)
+                return job()
+            finally:
+                self._working.discard(thread)
+
+    def check_not_nested(self) -> None:
+        """A signal handler runs in the middle of whatever its thread is doing, even a job."""
+        if threading.get_ident() in self._working:
+            raise RuntimeError(
+                "cannot write to or close the store inside its own flush or compaction"
+            )
 
     def frozen(self) -> Sequence[Memtable]:
         """The memtables that wait to be flushed, newest first."""
@@ -41,24 +62,28 @@ class Jobs:
 
     def flush_oldest(self, up_to: float = float("inf")) -> bool:
         """Write the oldest frozen memtable as the newest run of level 0. False if there is none."""
-        with self.flush_lock:
-            *newer, memtable = self.catalog.present.state.memtables
-            if not newer or memtable.number > up_to:
-                return False
-            next_log = self.logs.get(newer[-1].number)
-            log_bytes = memtable.published[2]
-            with self.catalog.new_tables(self.checkpoint()) as output:
-                self.catalog.install(
-                    self.write_memtable(output, memtable),
-                    level=0,
-                    ingested_bytes=log_bytes,
-                    written_bytes=log_bytes,
-                    first_log=newer[-1].number,
-                    has_log=next_log is not None,
-                    log_synced_bytes=next_log.synced_bytes if next_log else 0,
-                )
-            self.logs.pop(memtable.number, None)
-            return True
+        return self._do(self.flush_lock, lambda: self._flush_oldest(up_to))
+
+    def _flush_oldest(self, up_to: float) -> bool:
+        *newer, memtable = self.catalog.present.state.memtables
+        if not newer or memtable.number > up_to:
+            return False
+        next_log = self.logs.get(newer[-1].number)
+        log_bytes = memtable.published[2]
+        with self.catalog.new_tables(self.checkpoint()) as output:
+            self.catalog.install(
+                self.write_memtable(output, memtable),
+                level=0,
+                ingested_bytes=log_bytes,
+                written_bytes=log_bytes,
+                first_log=newer[-1].number,
+                has_log=next_log is not None,
+                log_synced_bytes=next_log.synced_bytes if next_log else 0,
+            )
+        for number in list(self.logs):
+            if number <= memtable.number:
+                del self.logs[number]
+        return True
 
     def write_memtable(self, output: Output, memtable: Memtable) -> list[TableInfo]:
         run, settings = MemtableRun(memtable).sorted_run(), self.catalog.manifest.settings
@@ -71,21 +96,23 @@ class Jobs:
 
     def compact_once(self, only_if: Callable[[], bool] = lambda: True) -> bool:
         """Do the most pressing compaction. False if there is none."""
-        with self.compaction_lock:
-            if not only_if():
-                return False
-            manifest = self._renumber_levels()
-            plan = policy.next_compaction(manifest.runs, manifest.settings, time.time())
-            if plan is not None:
-                self._carry_out(plan, no_progress)
-            return plan is not None
+        return self._do(self.compaction_lock, lambda: only_if() and self._compact_once())
+
+    def _compact_once(self) -> bool:
+        manifest = self._renumber_levels()
+        plan = policy.next_compaction(manifest.runs, manifest.settings, time.time())
+        if plan is not None:
+            self._carry_out(plan, no_progress)
+        return plan is not None
 
     def compact_all(self, progress: Callable[[int], object] = no_progress) -> None:
-        with self.compaction_lock:
-            manifest = self.catalog.manifest
-            if manifest.runs:
-                self._carry_out(policy.full_compaction(manifest.runs, manifest.settings), progress)
-                self._renumber_levels()
+        self._do(self.compaction_lock, lambda: self._compact_all(progress))
+
+    def _compact_all(self, progress: Callable[[int], object]) -> None:
+        manifest = self.catalog.manifest
+        if manifest.runs:
+            self._carry_out(policy.full_compaction(manifest.runs, manifest.settings), progress)
+            self._renumber_levels()
 
     def _renumber_levels(self) -> Manifest:
         """Only under the compaction lock: a compaction in progress holds a level's number."""
@@ -112,12 +139,9 @@ class Jobs:
             )
             self.catalog.install(tables, plan.level, removed=inputs)
 
-    @contextmanager
-    def loading(self) -> Iterator[None]:
-        """Held while a bulk load writes files, so that `close` can wait for it to stop."""
-        with self.load_lock:
-            self.checkpoint()(0)
-            yield
+    def load(self, step: Callable[[], T]) -> T:
+        """Do a step of a bulk load that writes files, so that `close` can wait for it to stop."""
+        return self._do(self.load_lock, step)
 
     def checkpoint(self, progress: Callable[[int], object] = no_progress) -> Callable[[int], None]:
         """`progress`, made to end the work once the store closes."""

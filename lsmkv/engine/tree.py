@@ -6,7 +6,6 @@ need no sequence numbers.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Protocol
 
 from lsmkv._twins import twin
@@ -45,11 +44,15 @@ class TableRun(TableFinder):
     def __init__(self, tables: Sequence[Table], level: int = 0) -> None:
         super().__init__(tables)
         self.level = level
+        self._ranges: Ranges | None = None
 
-    @cached_property
+    @property
     def ranges(self) -> Ranges:
-        holders = [table for table in self.tables if table.info.range_tombstones]
-        return Ranges(span for table in holders for span in table.tail.ranges.spans())
+        # Not a cached_property: in Python 3.11 that takes a lock, which a fork can leave held.
+        if self._ranges is None:
+            holders = [table for table in self.tables if table.info.range_tombstones]
+            self._ranges = Ranges(span for table in holders for span in table.tail.ranges.spans())
+        return self._ranges
 
     def overlapping(self, start: bytes, stop: bytes) -> list[Table]:
         nearby = self.tables[self.locate(start) : self.locate(stop) + 1]

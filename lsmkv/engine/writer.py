@@ -2,6 +2,7 @@
 
 One rule covers a full disk, a failed sync and Ctrl-C: a log in which anything went wrong takes no
 more records. The next write starts a new log, whose header says how much of the old one counts.
+So a write that raised may show after a crash, but not once a later write or sync has returned.
 """
 
 import threading
@@ -52,7 +53,7 @@ class Writer:
             finally:
                 self._busy = False
         if self.sync_each:
-            self.sync()
+            self.sync_if_asked()
 
     def append(self, keys: list[bytes], entries: list[bytes]) -> None:
         """Log the rows, then show them: no reader may see a write that the log lacks.
@@ -110,15 +111,20 @@ class Writer:
                 self._busy, self._owner = False, None
 
     def _check_free(self) -> None:
-        if self.present.gate.refuse:
-            self.present.gate.refuse()
+        self._check_open()
         if self._busy:
             raise RuntimeError(NESTED)
+
+    def _check_open(self) -> None:
+        if self.present.gate.refuse:
+            self.present.gate.refuse()
+        self.jobs.check_not_nested()
 
     def check_not_nested(self) -> None:
         """For a call that waits for another lock before it takes this writer's."""
         if self._owner == threading.get_ident():
             raise RuntimeError(NESTED)
+        self.jobs.check_not_nested()
 
     def flush(self) -> None:
         """Return when every write so far is in a table."""
@@ -132,10 +138,17 @@ class Writer:
 
     def freeze(self) -> int:
         """End the memtable, if it holds anything. Returns the last number that is frozen."""
-        self.background.raise_failure()
+        self._settle()
         if self._log is not None and (self._memtable.journal or self._room_bytes <= 0):
             self._rotate()
         return self._memtable.number - 1
+
+    def put_on_top(self, install: Callable[[], None]) -> None:
+        """Let `install` add a run that is newer than all writes so far. Inside `exclusively`."""
+        self.jobs.flush_up_to(self.freeze())  # recency is position, so the memtables go in first
+        room_bytes, self._room_bytes = self._room_bytes, 0  # if it raises, the next write settles
+        install()
+        self._room_bytes = room_bytes
 
     def retire(self) -> None:
         """End the memtable, and start no log for the next. For `close`."""
@@ -147,10 +160,14 @@ class Writer:
         """Send any write that still waits for the lock to `_make_room`, to be refused."""
         self._room_bytes, self._log = 0, None
 
-    def _make_room(self) -> None:
-        if self.present.gate.refuse:
-            self.present.gate.refuse()
+    def _settle(self) -> None:
+        """Deal with what went wrong earlier, before anything is built on it."""
         self.background.raise_failure()
+        self.catalog.settle()
+
+    def _make_room(self) -> None:
+        self._check_open()
+        self._settle()
         if self._room_bytes > 0:
             return
         if self._log is None:
@@ -162,6 +179,8 @@ class Writer:
     def _start_first_log(self) -> None:
         """The manifest learns of it, so that its loss cannot pass for a store with no writes."""
         self.jobs.flush_up_to(self._memtable.number)
+        if self.catalog.manifest.has_log:  # from an attempt that Ctrl-C ended: it is emptied next
+            self.catalog.commit(has_log=False, log_synced_bytes=0)
         log = Log(self.catalog.folder, self._memtable.number, 0)
         log.file.sync()
         log.synced_bytes = log.length
@@ -185,18 +204,21 @@ class Writer:
             self._room_bytes = room_bytes
 
     def sync_if_asked(self) -> None:
+        """What follows each write under `sync=True`. Threads that call at once share one sync."""
         if self.sync_each:
-            self.sync()
+            memtable = self._memtable
+            wanted = memtable.number, memtable.published[2]
+            with self.sync_lock:
+                if self._synced < wanted:
+                    self.sync()
 
     def sync(self) -> None:
-        """Make every write so far durable. Threads that call at once share one sync."""
+        """Make every write so far durable."""
         self.check_not_nested()
-        memtable = self._memtable
-        wanted = memtable.number, memtable.published[2]
         with self.sync_lock:
-            if self._synced >= wanted:
-                return
             reach, logs = self.exclusively(self._unsynced)
+            if self._synced >= reach:
+                return
             if any(log.sync_failed for log, _ in logs):
                 # The system may have dropped the pages that it could not write, and would report
                 # success if asked again. Memory still has the rows, so write them anew as a table.
@@ -207,9 +229,10 @@ class Writer:
             self._synced = reach
 
     def _unsynced(self) -> tuple[tuple[int, int], list[tuple[Log, int]]]:
-        self.background.raise_failure()
+        """How far a sync would reach, and the logs that need it with their lengths."""
+        self._settle()
         if self._log is None:
-            return (self._memtable.number, 0), []
+            return self._synced, []
         if self._room_bytes <= 0:  # a record that failed must be cut off before it is made durable
             self._make_room()
         logs = [self.jobs.logs.get(memtable.number) for memtable in self.present.state.memtables]
@@ -218,13 +241,14 @@ class Writer:
 
     def _sync_logs(self, logs: list[tuple[Log, int]]) -> None:
         for log, length in logs:
-            log.sync_failed = True
+            log.sync_failed = True  # until it is known to have worked
             log.file.sync()
-            if not log.synced_bytes:
+            if not log.synced_bytes:  # a new log's name is not durable yet
                 self.catalog.folder.sync()
             log.sync_failed, log.synced_bytes = False, length
 
     def _mark(self, reach: tuple[int, int]) -> None:
+        """Leave word of the sync, so that recovery can tell damage from a torn tail."""
         if self._room_bytes <= 0:
             self._make_room()
         assert self._log is not None

@@ -12,6 +12,7 @@ from lsmkv.engine.view import View
 from lsmkv.errors import ClosedError
 from lsmkv.store.reading import Reading
 from lsmkv.store.rows import Rows, range_row
+from lsmkv.store.unwinding import watched
 
 if TYPE_CHECKING:
     from lsmkv.store.store import Store
@@ -84,6 +85,7 @@ class Transaction(Batch, Reading):
             raise
         return self
 
+    @watched
     def __exit__(
         self,
         kind: type[BaseException] | None,
@@ -93,9 +95,14 @@ class Transaction(Batch, Reading):
         try:
             super().__exit__(kind, error, traceback)
         finally:
-            self._exclusive.__exit__(None, None, None)
+            self._let_go()
         if kind is None:
             self._store._handle.writer.sync_if_asked()
+
+    def _let_go(self) -> None:
+        self._keys = None
+        self._exclusive.__exit__(None, None, None)
+        self._watch = None
 
     def __delitem__(self, key: Key) -> None:
         if key not in self:

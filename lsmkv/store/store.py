@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import weakref
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from typing import Any, Self, TypeVar
@@ -37,7 +36,6 @@ class Store(Reading, MutableMapping[Key, Any]):
     def __init__(self, handle: Handle, serializer: Serializer | None) -> None:
         self._handle, self._serializer = handle, serializer
         self._present, self._gate = handle.present, handle.present.gate
-        weakref.finalize(self, handle.abandon).atexit = False
 
     def __repr__(self) -> str:
         return f"<lsmkv.Store {self._handle.folder.path!r}{' closed' if self._gate.refuse else ''}>"

@@ -95,7 +95,9 @@ class Disk:
         return self._with({path: found.copy() for path, found in self.directories.items()})
 
     def after_power_cut(self, random):
-        return self._with({p: found.after_power_cut(random) for p, found in self.directories.items()})
+        return self._with(
+            {p: found.after_power_cut(random) for p, found in self.directories.items()}
+        )
 
     def _with(self, directories):
         disk = Disk(directories)
@@ -230,7 +232,9 @@ class Writer:
         def write(part):
             self.file.data += bytes(part)
 
-        self.disk.call("append", self.name, lambda: write(data), lambda: write(data[: len(data) // 2]))
+        self.disk.call(
+            "append", self.name, lambda: write(data), lambda: write(data[: len(data) // 2])
+        )
 
     def sync(self):
         def drop_pages():  # as Linux does: they can still be read, and no later sync writes them

@@ -5,10 +5,11 @@ states that the promises allow at that moment. Now and then the workload goes on
 so recovery is crashed and failed like all other work.
 """
 
+import contextlib
+import inspect
 import sys
 import time
 from collections import Counter
-from contextlib import contextmanager
 from random import Random
 from unittest import mock
 
@@ -19,6 +20,7 @@ from .writes import KEYS, random_write
 
 PATH, BACKUP_PATH = "/simulated/store", "/simulated/backup"
 CHANGES = ("make", "create", "append", "sync", "rename", "remove")
+INTERRUPTIBLE = (lsmkv.__path__[0], contextlib.__file__)
 FAILURES = ("before", "midway", "after")
 
 
@@ -53,12 +55,9 @@ class Simulation:
 
     def run(self, steps):
         with mock.patch.object(time, "time", lambda: 1e9):  # deadlines are among the files' bytes
-            try:
-                for _ in range(steps):
-                    self.step()
-                self.finish()
-            finally:
-                self.drop()
+            for _ in range(steps):
+                self.step()
+            self.finish()
         return self.counts
 
     def step(self):
@@ -139,8 +138,7 @@ class Simulation:
         if self.attempt(self.db.close):
             self.promises.settled(self.promises.now)
         else:
-            with self.disk.mounted():
-                self.db.close()
+            self.db.close()
         assert not self.disk.locked, "close kept the lock"
         self.db = None
         self.check_crashes()
@@ -148,16 +146,11 @@ class Simulation:
     def crash(self):
         """Go on from a crash within the last step."""
         disk, after_kill, after_power_cut = self.luck.choice(self.last_images)
-        self.drop()
+        self.db = None
         if self.luck.random() < 0.5:
             disk, after_kill = disk.after_power_cut(self.luck), after_power_cut
         self.disk, self.promises.after_kill = disk, list(after_kill)
         self.promises.after_power_cut = list(after_power_cut)
-
-    def drop(self):
-        if self.db is not None:
-            self.db._handle.abandon()
-        self.db = None
 
     # Faults and checks
 
@@ -205,9 +198,11 @@ class Simulation:
         created = PATH in disk.directories and "MANIFEST" in disk.directories[PATH].files
         readonly = created and self.luck.random() < 0.7  # the same recovery, without its flush
         with disk.mounted():
-            db = lsmkv.open(PATH, background=False, readonly=readonly)
-            check(db, allowed, f"one of the {crash}")
-            db._handle.abandon()
+            check(
+                lsmkv.open(PATH, background=False, readonly=readonly),
+                allowed,
+                f"one of the {crash}",
+            )
 
 
 def check(db, allowed, what):
@@ -240,30 +235,31 @@ def power_cut_trial(seed, disk=None):
     return Simulation(seed, failing_at_random(seed), disk).run(steps=100)
 
 
-@contextmanager
-def interrupt_at(wanted):
-    """Raise KeyboardInterrupt at the first place in lsmkv for which `wanted(place)` is true.
+def interrupted(work, wanted):
+    """Call `work`, with a KeyboardInterrupt at the first place for which `wanted(place)` is true.
 
     The places are those at which Python looks for signals: the start and the end of each call.
     """
 
     def profile(frame, event, argument):
         code = frame.f_code
-        if event != "c_call" and code.co_filename.startswith(lsmkv.__path__[0]):
+        # A generator is also resumed to be destroyed. What it calls is place enough.
+        is_generator = code.co_flags & inspect.CO_GENERATOR
+        if event != "c_call" and not is_generator and code.co_filename.startswith(INTERRUPTIBLE):
             place = code.co_qualname, frame.f_lasti, event
-            if not _in_a_destructor(frame, event) and wanted(place):
+            if not _in_a_destructor(frame) and wanted(place):
                 raise KeyboardInterrupt(place)
 
     sys.setprofile(profile)
     try:
-        yield
+        work()
     finally:
         sys.setprofile(None)
 
 
-def _in_a_destructor(frame, event):
+def _in_a_destructor(frame):
     """Python drops an error that is raised there."""
-    while frame is not None and frame.f_code.co_name not in ("__del__", "attempt"):
+    while frame is not None and frame.f_code.co_name not in ("__del__", "interrupted"):
         frame = frame.f_back
     return frame is not None and frame.f_code.co_name == "__del__"
 
@@ -280,9 +276,5 @@ def interrupt_trial(seed, hits):
             return True
         return False
 
-    def guard(work):
-        with interrupt_at(wanted):
-            work()
-
-    simulation.guard = guard
+    simulation.guard = lambda work: interrupted(work, wanted)
     return simulation.run(steps=100)
