@@ -19,6 +19,7 @@ from lsmkv.engine.writer import Writer
 from lsmkv.errors import ReadOnlyError
 from lsmkv.store.batch import Batch, Transaction
 from lsmkv.store.explain import Explanation, explain
+from lsmkv.store.pickling import reduce_store
 from lsmkv.store.reading import Reading
 from lsmkv.store.rows import TimeToLive, deadline_after
 from lsmkv.store.snapshot import Snapshot
@@ -39,6 +40,9 @@ class Store(Reading, MutableMapping[Key, Any]):
 
     def __repr__(self) -> str:
         return f"<lsmkv.Store {self._handle.folder.path!r}{' closed' if self._gate.refuse else ''}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce_store(self)
 
     # Reading
 

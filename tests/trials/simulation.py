@@ -67,6 +67,7 @@ class Simulation:
             self.flush: 1,
             self.compact: 0.4,
             self.do_a_job: 4,
+            self.back_up: 0.5,
             self.close: 0.7,
         }
         (action,) = self.random.choices(list(actions), list(actions.values()))
@@ -132,6 +133,20 @@ class Simulation:
         jobs = self.db._handle.writer.jobs
         self.attempt(self.random.choice([jobs.flush_oldest, jobs.compact_once]))
         self.read([self.promises.now])
+        self.check_crashes()
+
+    def back_up(self):
+        """A backup that was cut short may refuse to open, but must not open as less."""
+        done = self.attempt(lambda: self.db.backup(BACKUP_PATH))
+        self.take_image()
+        for disk, *_ in self.images:
+            may_refuse = not done or disk is not self.images[-1][0]
+            refusals = (FileNotFoundError, lsmkv.CorruptionError) if may_refuse else ()
+            with disk.after_power_cut(self.luck).mounted(), contextlib.suppress(*refusals):
+                check(lsmkv.open(BACKUP_PATH, readonly=True), [self.promises.now], "the backup")
+            disk.directories.pop(BACKUP_PATH, None)
+        self.disk.directories.pop(BACKUP_PATH, None)
+        self.disk.locked.discard(BACKUP_PATH)
         self.check_crashes()
 
     def close(self):
