@@ -174,6 +174,17 @@ def test_a_new_store_goes_where_it_was_asked_for(load, store):
     assert not list(Path().glob("lsmkv-*"))
 
 
+def test_swapped_arguments_are_named_as_the_cause(load, capsys):
+    load("k\n", name="words.txt")
+    assert main(["load", "words.txt", "db"]) == 2
+    assert "the store comes first" in capsys.readouterr().err
+
+
+def test_a_terminal_is_shown_progress(load, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "loading" in load("k\n")[2]
+
+
 def test_a_folder_of_other_files_is_left_alone(load):
     status, _, err = load("k\n", name="words.txt", store=".")
     assert status == 2

@@ -37,6 +37,8 @@ def load(path: str, name: str, column: str | None, format: str | None, encoding:
 
     A missing STORE is created. The last of equal keys wins.
     """
+    if name != "-" and os.path.isdir(name):
+        raise click.UsageError(f"{name} is a folder: the store comes first, then the file to load")
     with open_text(name, encoding) as file:
         source = Source(file, "standard input" if name == "-" else name)
         tally = Tally()
