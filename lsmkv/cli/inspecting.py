@@ -8,6 +8,10 @@ import click
 
 from lsmkv._text import printable
 from lsmkv.cli.arguments import literal_option, open_to_look, read_key, store_argument
+from lsmkv.cli.exported import line_of
+from lsmkv.codec.keys import Key, encode_key
+from lsmkv.codec.values import encode_value
+from lsmkv.engine.view import View
 from lsmkv.fs import LocalReader
 from lsmkv.store.explain import explain as explain_lookup
 from lsmkv.store.wording import counted
@@ -29,8 +33,15 @@ def explain(path: str, key: str, literal: bool, as_json: bool) -> None:
     """
     wanted = read_key(key, literal)
     with open_to_look(path) as db:
-        explanation = explain_lookup(db._view(), wanted, value_of)
-    print(json.dumps(asdict(explanation), default=repr) if as_json else explanation)
+        view = db._view()
+        print(_as_json(view, wanted) if as_json else explain_lookup(view, wanted, value_of))
+
+
+def _as_json(view: View, key: Key) -> str:
+    """The key and the value are written as `export` writes them, so that no type is lost."""
+    explanation = explain_lookup(view, key, lambda entry: entry)
+    row = json.loads(line_of(encode_key(key), explanation.value or encode_value(None, None)))
+    return json.dumps({**asdict(explanation), "value": None, **row})
 
 
 @click.command()

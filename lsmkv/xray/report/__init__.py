@@ -13,7 +13,7 @@ from lsmkv.codec.keys import Key
 from lsmkv.engine.settings import Settings
 from lsmkv.store.stats import Stats
 from lsmkv.store.store import Store
-from lsmkv.store.wording import counted, size_text
+from lsmkv.store.wording import size_text
 from lsmkv.xray.report.examples import example_keys
 from lsmkv.xray.report.lookups import lookup_facts
 from lsmkv.xray.report.rates import level_facts
@@ -68,12 +68,11 @@ def _settings_text(settings: Settings) -> str:
 def _figures(stats: Stats) -> list[tuple[str, str, str]]:
     """The headline figures: a name, a value and what it means."""
     entries = sum(level.entries for level in stats.levels) + stats.memtable_entries
-    tables = counted(sum(level.tables for level in stats.levels), "table")
     filters = size_text(sum(level.filter_bytes for level in stats.levels))
     return [
-        ("Entries", f"{entries:,}", "with old values and tombstones"),
-        ("On disk", size_text(stats.disk_bytes), f"{tables}; {filters} of filters"),
-        ("Read amplification", str(stats.read_amplification), "runs that a lookup may ask"),
-        ("Write amplification", f"{stats.write_amplification:.1f}", "bytes written for each put"),
+        ("Entries", f"{entries:,}", "dead ones included"),
+        ("On disk", size_text(stats.disk_bytes), f"{filters} is filters"),
+        ("Read amplification", str(stats.read_amplification), "runs to ask, at most"),
+        ("Write amplification", f"{stats.write_amplification:.1f}", "bytes for each byte put"),
         ("Space amplification", f"{stats.space_amplification:.2f}", "all runs over the largest"),
     ]

@@ -1,12 +1,13 @@
 """Finds keys whose lookups are worth a look: a hit, a skip and, with luck, a false positive."""
 
 from collections.abc import Iterable, Iterator
+from heapq import nsmallest
 from itertools import count, islice
 
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.engine.lookup import Counters
 from lsmkv.engine.view import View
-from lsmkv.xray.report.sample import Sample, spread
+from lsmkv.xray.report.sample import Sample
 
 STORED_KEYS = 64
 MADE_UP_KEYS = 20_000
@@ -14,8 +15,9 @@ LONGEST_KEY_BYTES = 4096  # to make others from
 
 
 def example_keys(view: View, sample: Sample) -> list[Key]:
-    stored = spread(sample.keys, STORED_KEYS) or [*islice(_live_keys(view), STORED_KEYS)]
-    stored.sort(key=lambda key: abs(sample.position(key) - 50))  # mid-page, of those that tie
+    stored = sample.keys or [*islice(_live_keys(view), STORED_KEYS)]
+    # Short keys are the easiest to read, and those in the middle of the tree to see.
+    stored = nsmallest(STORED_KEYS, stored, lambda key: (len(key), abs(sample.position(key) - 50)))
     hits = [key for key in stored if _cost(view, key)[0]] or [*islice(_live_keys(view), 1)]
     hit = max(hits, key=lambda key: _skips(view, key), default=None)
     nearby = [*islice(_near(stored), 4 * STORED_KEYS), encode_key("absent")]

@@ -86,7 +86,7 @@ def _questions(step: Step, table: Table | None, key: bytes) -> list[dict[str, An
         text = "No filter knows of range tombstones, so they are always asked. The lookup ends."
         return [_question("Does a range tombstone cover it?", "Yes", text, step.outcome)]
     if table is None:
-        answer, ending = BLOCK_ANSWERS.get(step.outcome, ("No", "So the tables are asked next."))
+        answer, ending = BLOCK_ANSWERS.get(step.outcome, ("No", "Anything older is asked next."))
         text = f"The newest writes wait in a dict in memory, which costs no read. {ending}"
         return [_question("Was it written lately?", answer, text, step.outcome)]
     ask = "Is it in the key range?"

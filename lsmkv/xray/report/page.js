@@ -149,12 +149,12 @@ function lightTree(stepsSoFar) {
 
 function drawQuestion({ ask, answer, text, outcome, probes, grid, rows }) {
   const drawProbe = ({ bit, value }, place) =>
-    el("span", {}, drawBit(value, place + 1), `bit ${number(bit)} is ${value}`);
+    el("span", {}, drawBit(value, place + 1), `${number(bit)} is ${value}`);
   return el("li", { "data-outcome": outcome },
     el("div", {}, el("span.ask", {}, ask), el("b.answer", {}, answer)),
     el("div", {},
       el("p", {}, text),
-      probes && el("div.probes", {}, probes.map(drawProbe)),
+      probes && el("div.probes", {}, "Bit", probes.map(drawProbe)),
       grid && drawGrid(grid, probes),
       rows && drawRows(rows)));
 }
@@ -180,7 +180,8 @@ function showTable(name) {
   fill("table-summary", el("code", {}, table.keys), `. ${table.summary}`);
   fill("parts-bar", table.parts.map(({ bytes }) => el("div", { style: `flex-grow: ${bytes}` })));
   fill("parts", table.parts.map(({ name, job, offset, bytes }) =>
-    el("li", {}, el("b", {}, name), el("span", {}, `${number(bytes)} B at ${number(offset)}`), job)));
+    el("li", {}, el("b", {}, name), el("span", {}, `${number(bytes)} bytes`),
+      el("span", {}, `at ${number(offset)}`), job)));
   fill("filter-text", table.filter);
   fill("filter-grid", table.grid.length ? drawGrid(table.grid) : []);
   fill("block-note", table.blockNote);

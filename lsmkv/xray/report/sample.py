@@ -16,6 +16,7 @@ T = TypeVar("T")
 BLOCKS_IN_ALL = 600  # or one of each table, if that is more
 BLOCKS_OF_A_TABLE = 12
 ROWS_OF_A_BLOCK = 8
+TICK_SLACK = 3  # how far from its place a label of the axis may be, and not touch the next
 BOUND_SHARE = 0.05  # of the axis goes to tables' bounds, so that the smallest table has a width
 
 
@@ -77,9 +78,12 @@ class Sample:
         """Keys to label the axis with: those nearest to its ends, middle and quarters."""
         if not self.keys:
             return []
-        places = (bisect_left(self.keys, share, key=self.position) for share in range(0, 101, 25))
-        keys = sorted({self.keys[min(place, len(self.keys) - 1)] for place in places})
-        return [{"at": self.position(key), "key": key_text(key, 22)} for key in keys]
+        ticks = []
+        for share in range(0, 101, 25):
+            key = min(self.keys, key=lambda key: abs(self.position(key) - share))
+            if abs(self.position(key) - share) <= TICK_SLACK:
+                ticks.append({"at": self.position(key), "key": key_text(key, 16)})
+        return ticks
 
 
 def _read(table: Table, number: int) -> SampledBlock:
