@@ -2,10 +2,13 @@
 
 import math
 import os
+from collections.abc import Mapping
+from typing import Any
 
 from lsmkv import fs
 from lsmkv.codec.values import Serializer
 from lsmkv.engine.handle import ReadOnlyHandle, WritableHandle, WriteOptions
+from lsmkv.engine.manifest import LOCK
 from lsmkv.engine.settings import Settings, check_number
 from lsmkv.store.store import Store
 
@@ -25,6 +28,7 @@ def open(
     mmap: bool = True,
     background: bool = True,
     serializer: Serializer | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Store:
     """Open the store in the folder `path`, and create it if it is not there.
 
@@ -43,6 +47,7 @@ def open(
         mmap: with False, read with ordinary calls.
         background: with False, flush and compact in the caller's thread.
         serializer: has `dumps` and `loads`, for values that the built-in encoding refuses.
+        storage_options: for fsspec, where `path` is a URL. A URL needs `readonly`.
     """
     given: dict[str, object] = {
         "bits_per_key": bits_per_key,
@@ -58,8 +63,10 @@ def open(
     if serializer is not None and not all(hasattr(serializer, f) for f in ("dumps", "loads")):
         raise TypeError("a serializer needs dumps and loads, as the pickle module has")
 
-    folder = fs.open_folder(path, mmap)
+    folder = fs.open_folder(path, mmap, storage_options)
     if readonly:
         return Store(ReadOnlyHandle(folder, cache_bytes), serializer)
+    if folder.is_remote:
+        folder.lock(LOCK, 0)  # a URL has none to give, and its error says what to do
     options = WriteOptions(create, sync, lock_timeout, background, settings)
     return Store(WritableHandle(folder, cache_bytes, options), serializer)

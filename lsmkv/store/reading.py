@@ -9,6 +9,7 @@ from typing import Any
 from lsmkv.codec.entries import NEVER, deadline_of
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, encode_key, key_range
 from lsmkv.codec.values import Serializer, decode_value
+from lsmkv.engine.prefetch import find_many
 from lsmkv.engine.view import Gate, View
 from lsmkv.store.scan import KEYS, PAIRS, VALUES, Scan
 
@@ -49,9 +50,7 @@ class Reading(Mapping[Key, Any]):
         if isinstance(keys, str | bytes):
             raise TypeError("get_many takes an iterable of keys: for one key, use get")
         encoded = list(map(encode_key, keys))
-        view = self._view()
-        find = view.lookup().find
-        entries = [find(key, view.now) for key in encoded]
+        entries = find_many(self._view(), encoded)
         return [default if e is None else decode_value(e, self._serializer) for e in entries]
 
     def expires_at(self, key: Key) -> float | None:

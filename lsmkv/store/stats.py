@@ -43,6 +43,9 @@ class Stats:
     filter_skips: int
     false_positives: int
     block_reads: int
+    # All that this handle has asked of a URL, its opening included:
+    requests: int = 0
+    bytes_fetched: int = 0
 
     def __str__(self) -> str:
         lines = [*_level_lines(self.levels), "", *_cost_lines(self)]
@@ -53,6 +56,9 @@ class Stats:
                 f"{counted(self.false_positives, 'false positive')}, "
                 f"{counted(self.block_reads, 'block read')}"
             )
+        if self.requests:
+            fetched = size_text(self.bytes_fetched)
+            lines.append(f"fetched since open   {fetched} in {counted(self.requests, 'request')}")
         return "\n".join(lines)
 
 
@@ -65,6 +71,7 @@ def collect_stats(handle: Handle) -> Stats:
     run_bytes = [sum(table.file_bytes for table in run.tables) for run in manifest.runs]
     ingested, written = manifest.ingested_bytes + log_bytes, manifest.written_bytes + log_bytes
     deepest = max((run.level for run in manifest.runs), default=0)
+    requests, bytes_fetched = handle.folder.traffic()
     return Stats(
         levels=[_level_stats(level, manifest.runs) for level in range(deepest + 1)],
         memtable_entries=sum(len(memtable.versions) for memtable in state.memtables),
@@ -77,6 +84,8 @@ def collect_stats(handle: Handle) -> Stats:
         filter_skips=state.counters.filter_skips,
         false_positives=state.counters.false_positives,
         block_reads=state.counters.block_reads,
+        requests=requests,
+        bytes_fetched=bytes_fetched,
     )
 
 

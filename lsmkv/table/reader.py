@@ -57,13 +57,20 @@ class Table:
     @property
     def tail(self) -> Tail:
         """The filter, the index and the range tombstones. One read, the first time."""
-        if self._tail is None:
-            tail = read_tail(self.source, self.info.tail_offset)
-            if tail.footer.fingerprint != self.info.fingerprint:
-                reason = "it is not the table that the manifest names"
-                raise CorruptionError(reason, self.file.path, self.file.size - FOOTER_BYTES)
-            self._tail = tail
-        return self._tail
+        return self._tail or self.load_tail()
+
+    @property
+    def has_tail(self) -> bool:
+        return self._tail is not None
+
+    def load_tail(self, fetched: Buffer | None = None) -> Tail:
+        """Check the tail and keep it. `fetched` is its bytes, where the caller has them."""
+        tail = read_tail(self.source, self.info.tail_offset, fetched)
+        if tail.footer.fingerprint != self.info.fingerprint:
+            reason = "it is not the table that the manifest names"
+            raise CorruptionError(reason, self.file.path, self.file.size - FOOTER_BYTES)
+        self._tail = tail
+        return tail
 
     def blocks(self, start: bytes, stop: bytes, reverse: bool) -> Iterator[Buffer]:
         """The blocks that can hold keys from `start` up to `stop`.
@@ -101,15 +108,19 @@ class BlockSource:
         self.file = file
         self.cache = cache
         self._identity = object()  # never equal to that of another file, as a name could be
+        self.held: dict[int, Buffer] = {}  # blocks fetched ahead of their lookups, by offset
 
     def fetch(self, start: int, end: int) -> Buffer:
         """One block, through the cache."""
         block: Buffer | None = self.cache.get((self._identity, start))
         if block is None:
-            block = self._open(self.file.read(start, end), start)
+            block = self._open(self.held.get(start) or self.file.read(start, end), start)
             if isinstance(block, bytes):  # otherwise it is a view of the mapping
                 self.cache.put((self._identity, start), block)
         return block
+
+    def is_cached(self, start: int) -> bool:
+        return self.cache.get((self._identity, start)) is not None
 
     def read_together(self, spans: Sequence[tuple[int, int]]) -> Iterator[Buffer]:
         """Blocks that lie side by side, in one read."""
@@ -127,11 +138,11 @@ class BlockSource:
         return block
 
 
-def read_tail(source: BlockSource, offset: int) -> Tail:
+def read_tail(source: BlockSource, offset: int, fetched: Buffer | None = None) -> Tail:
     """Read and check all of a table from `offset`, where its data blocks end."""
     file = source.file
     footer_offset = file.size - FOOTER_BYTES
-    data = memoryview(file.read(offset, file.size))
+    data = memoryview(fetched or file.read(offset, file.size))
     try:
         footer = Footer.decode(data[-FOOTER_BYTES:], file.path, footer_offset)
     except CorruptionError:
