@@ -41,7 +41,7 @@ def recover(folder: Folder, cache: BlockCache, already_open: Iterable[Table] = (
             raise no_store(folder)
         try:
             _open_tables(folder, manifest, cache, tables)
-            logs = _open_logs(folder, manifest)
+            logs = open_logs(folder, manifest)
         except CorruptionError:
             if read_copies(folder) == copies:
                 raise
@@ -63,7 +63,7 @@ def _open_tables(
             tables[info] = Table(folder, info, cache)
 
 
-def _open_logs(folder: Folder, manifest: Manifest) -> dict[int, ReadableFile]:
+def open_logs(folder: Folder, manifest: Manifest) -> dict[int, ReadableFile]:
     """The logs that may hold more than the tables do, each at its present length."""
     listed = numbers_of(folder.names(), "wal")
     # A listing can miss a file that is being created, so ask for the one before each by name too.
@@ -108,8 +108,8 @@ def _replay_each(
         path, data = folder.path_of(log.log_name(number)), contents.get(number, b"")
         memtable, sound_bytes = Memtable(number), 0
         # A write that failed may have left a record. The next log's header cuts it off.
-        counted = _previous_bytes(folder, number + 1, contents)
-        if _previous_bytes(folder, number, contents) is not None:
+        counted = previous_bytes(folder, number + 1, contents)
+        if previous_bytes(folder, number, contents) is not None:
             sound_bytes = _apply_records(memtable, data[:counted], path)
         is_whole = sound_bytes == counted
         if counted is None and number + 1 in contents and sound_bytes == len(data) > 0:
@@ -118,7 +118,7 @@ def _replay_each(
         number += 1
 
 
-def _previous_bytes(folder: Folder, number: int, contents: dict[int, bytes]) -> int | None:
+def previous_bytes(folder: Folder, number: int, contents: dict[int, bytes]) -> int | None:
     """What the header of log `number` says of the log before it, or None if it is not sound."""
     try:
         found, size = log.read_header(
