@@ -28,7 +28,7 @@ LESSONS = [page for page in PAGES if page.stem != "README"]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 POINTER = re.compile(r"`([\w.]+)`\s+in\s+\[([\w/]+\.py)\]\(([^)]+)\)")
 FIGURE = r"(?<![\w.,])\d(?:[\d,.]*\d)?%?"
-VERDICT = re.compile(r"\b(?:True|False|None|\w+Error)\b")
+WORD = re.compile(r"[A-Za-z_]{3,}")  # longer than a byte in hex
 
 # The shell's `lsmkv` is the one that is being tested, wherever it is installed.
 SHELL_PRELUDE = f'lsmkv() {{ {shlex.quote(sys.executable)} -m lsmkv "$@"; }}\n'
@@ -67,8 +67,8 @@ def rerun_commands(block):
 
 
 def followed(text):
-    """`text` with the outputs of a run in an empty folder, and the examples whose verdict moved."""
-    names, reversed_verdicts = {"__name__": "__main__"}, []
+    """`text` with the outputs of a run here, and the examples in which more than figures moved."""
+    names, reworded = {"__name__": "__main__"}, []
 
     def rerun(match):
         language, block = match.groups()
@@ -78,12 +78,11 @@ def followed(text):
         examples = rerun_python(block, names) if language == "pycon" else rerun_commands(block)
         for typed, shown, output in examples:
             body += typed + re.sub(r"(?m) +$", "", output)
-            if VERDICT.findall(shown) != VERDICT.findall(output):
-                reversed_verdicts.append(typed + output)
+            if WORD.findall(shown) != WORD.findall(output):
+                reworded.append(typed + output)
         return f"```{language}\n{body}```"
 
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        return BLOCK.sub(rerun, text), reversed_verdicts
+    return BLOCK.sub(rerun, text), reworded
 
 
 def source_of(name, path):
@@ -132,9 +131,12 @@ def stale_figures(text):
 
 
 @each_lesson
-def test_a_lesson_shows_what_a_learner_will_see(page):
+def test_a_lesson_shows_what_a_learner_will_see_and_can_be_repeated(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
     assert followed(text)[0] == text, "if only figures moved, run: python tests/test_course.py"
+    cleared = re.findall(r"(?m)^\$ rm -rf (.*)", text)
+    assert set(os.listdir()) == set("".join(cleared).split())
 
 
 @each_lesson
@@ -162,7 +164,7 @@ def test_quoted_source_is_in_the_function_that_was_last_named(page):
         assert is_quoted_from(quote[2], source_of(name, COURSE / target)), f"{name}:\n{quote[2]}"
 
 
-def test_wrong_outputs_are_corrected_and_a_reversed_verdict_is_reported():
+def test_wrong_outputs_are_corrected_and_a_change_of_words_is_reported():
     page = "```pycon\n>>> 1 + 1\n{}\n>>> 1 < 2\n{}\n```\n```console\n$ echo 4\n{}\n```"
     assert followed(page.format(3, False, 5)) == (page.format(2, True, 4), [">>> 1 < 2\nTrue\n"])
 
@@ -183,10 +185,11 @@ def rewrite(pages):
     status = 0
     for page in pages:
         text = page.read_text(encoding="utf-8")
-        new, reversed_verdicts = followed(text)
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            new, reworded = followed(text)
         page.write_text(new, encoding="utf-8")
         print(page.name, "is unchanged" if new == text else "is rewritten")
-        notes = [f"this now says something else:\n{example}" for example in reversed_verdicts]
+        notes = [f"this now says something else:\n{example}" for example in reworded]
         notes += [f"the prose still says **{figure}**" for figure in stale_figures(new)]
         for note in notes:
             print(f"  {note}")

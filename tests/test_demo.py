@@ -76,10 +76,14 @@ def test_the_output_fits_a_terminal(full_run):
     assert max(map(len, lines)) <= 100
 
 
-def test_suggested_commands_quote_the_folder(full_run):
+def test_the_suggested_commands_work_as_they_are_printed(full_run, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     folder, output = full_run
     commands = [shlex.split(line) for line in re.findall(r"(?m)^ +lsmkv .*", output)]
     assert {command[2] for command in commands} == {str(folder)}
+    assert [main(command[1:]) for command in commands] == [0, 0, 0, 0]
+    assert capsys.readouterr().out.startswith("\N{BLACK CHESS KNIGHT}\n")
+    assert Path("report.html").exists()
 
 
 def test_with_no_folder_nothing_is_left_behind(short_run, tmp_path):
