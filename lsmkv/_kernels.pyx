@@ -8,7 +8,6 @@ or file handle, and checks every offset that came from a file.
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
-from cpython.dict cimport PyDict_SetDefault
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.ref cimport PyObject
 from cpython.unicode cimport PyUnicode_DecodeUTF8
@@ -35,7 +34,7 @@ include "table/block.pxi"
 include "table/writer.pxi"
 include "table/index.pxi"
 
-include "engine/memtable.pxi"
+include "engine/versions.pxi"
 include "engine/log.pxi"
 include "engine/tree.pxi"
 include "engine/lookup.pxi"

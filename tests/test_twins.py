@@ -105,14 +105,17 @@ def test_blocks_are_searched_alike(pair, stranger):
 
 @given(rows, rows, st.integers(0, 40))
 def test_memtables_keep_the_same_versions(first, second, sequence):
-    def fill(add):
-        versions = {}
-        return versions, add(versions, *first, 0), add(versions, *second, len(first[0]))
+    def use(kind):
+        versions, wanted = kind(), list(dict.fromkeys(second[0]))
+        return (
+            [versions.add(*first), versions.add(*second), len(versions)],
+            [versions.get(key, sequence) for key in first[0] + wanted],
+            versions.journal(3, sequence),
+            versions.block(wanted, sequence),
+            versions.sorted_block(sequence),
+        )
 
-    agree("add_versions", fill)
-    versions, *_ = fill(PLAIN["add_versions"])
-    for wanted in None, second[0]:
-        agree("visible_rows", lambda visible, wanted=wanted: visible(versions, wanted, sequence))
+    agree("Versions", use)
 
 
 @given(st.sets(raw_keys, max_size=12), st.sampled_from([0, 7, 8, 63, 64, 600]), st.data())

@@ -33,20 +33,23 @@ cdef class Lookup:
         return entry
 
     cdef bytes ask_memtables(self, bytes key):
-        cdef tuple published, version
-        cdef size_t sequence
+        cdef tuple published
+        cdef Versions versions
+        cdef const VersionRow* row
+        cdef Py_ssize_t number
         for memtable in self.memtables:
             published = memtable.published
-            sequence = published[0]
-            if sequence == 0:
+            if <size_t>published[0] == 0:
                 continue
-            version = visible((<dict?>memtable.versions).get(key), sequence)
+            versions = <Versions?>memtable.versions
+            row = versions.visible(key, published[0])
+            number = -1 if row == NULL else row - versions.rows
+            entry = None if row == NULL else bytes_of(entry_of_version(row))
             stamps = <list?>published[1].stamps
-            if len(stamps) > 1 or stamps[0] != -1:
-                if published[1].stamp(key) > (-1 if version is None else version[0]):
-                    return TOMBSTONE_ENTRY
-            if version is not None:
-                return version[1]
+            if (len(stamps) > 1 or stamps[0] != -1) and published[1].stamp(key) > number:
+                return TOMBSTONE_ENTRY
+            if entry is not None:
+                return entry
         return None
 
     cdef bytes ask_runs(self, bytes whole_key):

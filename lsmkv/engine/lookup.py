@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lsmkv._twins import twin
 from lsmkv.codec.entries import EXPIRING, TOMBSTONE, is_dead
 from lsmkv.codec.hashing import hash_key
-from lsmkv.engine.memtable import Memtable, MemtableRun, visible
+from lsmkv.engine.memtable import Memtable, MemtableRun
 from lsmkv.engine.tree import TableRun
 from lsmkv.filters.probe import may_contain
 from lsmkv.table.block import search_block
@@ -64,7 +64,7 @@ class Lookup:
         for memtable in self._memtables:
             sequence, ranges, _ = memtable.published
             if sequence:
-                version = visible(memtable.versions.get(key), sequence)
+                version = memtable.versions.get(key, sequence)
                 if ranges.stamp(key) > (version[0] if version else NOT_DELETED):
                     return _ends_at(TOMBSTONE, "range_deleted", trace)
                 if version:

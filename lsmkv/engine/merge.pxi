@@ -96,6 +96,7 @@ cdef class Merger:
     def take(self, Py_ssize_t size_bytes):
         cdef int state = STALLED
         cdef bint has_room = True
+        self.peeked = self.next_row()  # refuses a second thread before the buffers are touched
         self.sizes.size = self.keys.size = self.entries.size = 0
         while state == STALLED:
             self.peeked = self.next_row()
@@ -137,11 +138,19 @@ cdef class Merger:
                 return AT_ROW
 
     cdef bytes gathered(self):
-        cdef size_t count = self.sizes.size // 8, at = 8 * count + 4, side, i
-        if (at + self.keys.size + self.entries.size) >> 32:
-            raise OverflowError("a block is under 4 GiB")
-        cdef bytes block = blank_bytes(at + self.keys.size + self.entries.size)
+        cdef bytes block = blank_block(4 + self.sizes.size + self.keys.size + self.entries.size)
         cdef uint8_t* out = inside(block)
+        if PyBytes_GET_SIZE(block) < LONG_STRIDE_BYTES:
+            self.assemble(out)
+        else:
+            self.busy = True
+            with nogil:
+                self.assemble(out)
+            self.busy = False
+        return block
+
+    cdef void assemble(self, uint8_t* out) noexcept nogil:
+        cdef size_t count = self.sizes.size // 8, at = 8 * count + 4, side, i
         if self.keys.size:
             memcpy(out + at, self.keys.data, self.keys.size)
         if self.entries.size:
@@ -151,7 +160,6 @@ cdef class Merger:
                 store32(out + 4 * (side * count + i), at)
                 at += (<uint32_t*>self.sizes.data)[2 * i + side]
         store32(out + 8 * count, at)
-        return block
 
     cdef inline bint next_row(self) except -1:
         """Set `key` and `entry` to the next row. They hold until the next call."""

@@ -111,7 +111,7 @@ class View:
         gap = self.state.gaps.get((start, stop, reverse))
         if gap is None or gap.sequence > self.sequence or gap.now > self.now:
             return start, stop
-        written = self.state.memtables[0].journal[gap.sequence : self.sequence]
+        written = self.state.memtables[0].versions.journal(gap.sequence, self.sequence)
         inside = [key for key in written if gap.low <= key < gap.high]
         if reverse:
             return start, just_after(max(inside)) if inside else gap.low

@@ -139,7 +139,7 @@ class Writer:
     def freeze(self) -> int:
         """End the memtable, if it holds anything. Returns the last number that is frozen."""
         self._settle()
-        if self._log is not None and (self._memtable.journal or self._room_bytes <= 0):
+        if self._log is not None and (self._memtable.published[0] or self._room_bytes <= 0):
             self._rotate()
         return self._memtable.number - 1
 

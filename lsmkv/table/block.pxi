@@ -99,6 +99,12 @@ cdef size_t packed_size(list keys, list entries) except 0:
     return size
 
 
+cdef inline bytes blank_block(size_t size):
+    if size >> 32:
+        raise OverflowError("a block is under 4 GiB")
+    return blank_bytes(size)
+
+
 cdef inline size_t put_piece(uint8_t* block, size_t piece, size_t at, Slice data) noexcept nogil:
     store32(block + 4 * piece, at)
     memcpy(block + at, data.data, data.size)
@@ -196,28 +202,37 @@ cdef size_t rank_rows(Ranked* ranked, size_t count, const Slice* keys) noexcept 
     return kept
 
 
-def sort_rows(list keys not None, list entries not None):
-    # The caller must leave both lists alone during the call: their bytes are read without the GIL.
-    packed_size(keys, entries)
-    cdef size_t count = len(keys), kept, size = 4, at, side, i
-    cdef bytes scratch = blank_bytes(2 * count * (sizeof(Ranked) + sizeof(Slice)) + 8)
+cdef bytes sorted_pieces(const Slice* keys, const Slice* entries, size_t count):
+    cdef bytes scratch = blank_bytes(2 * count * sizeof(Ranked) + 8)
     cdef Ranked* ranked = <Ranked*>inside(scratch)
-    cdef Slice* pieces = <Slice*>(ranked + 2 * count)
-    for i in range(count):
-        pieces[i], pieces[count + i] = slice_of(<bytes>keys[i]), slice_of(<bytes>entries[i])
+    cdef size_t kept, size = 4, at, side, i
+    cdef const Slice* pieces
     with nogil:
-        kept = rank_rows(ranked, count, pieces)
+        kept = rank_rows(ranked, count, keys)
         for i in range(kept):
-            size += 8 + pieces[ranked[i].row].size + pieces[count + ranked[i].row].size
-    cdef bytes block = blank_bytes(size)
+            size += 8 + keys[ranked[i].row].size + entries[ranked[i].row].size
+    cdef bytes block = blank_block(size)
     cdef uint8_t* out = inside(block)
     with nogil:
         at = 8 * kept + 4
         for side in range(2):
+            pieces = entries if side else keys
             for i in range(kept):
-                if i + 16 < kept:
-                    prefetch(&pieces[side * count + ranked[i + 16].row])
-                    prefetch(pieces[side * count + ranked[i + 8].row].data)
-                at = put_piece(out, side * kept + i, at, pieces[side * count + ranked[i].row])
+                if i + 32 < kept:
+                    prefetch(&pieces[ranked[i + 32].row])
+                    prefetch(pieces[ranked[i + 16].row].data)
+                    prefetch(pieces[ranked[i + 16].row].data + 64 * side)
+                at = put_piece(out, side * kept + i, at, pieces[ranked[i].row])
         store32(out + 8 * kept, at)
     return block
+
+
+def sort_rows(list keys, list entries):
+    # The caller must leave both lists alone during the call: their bytes are read without the GIL.
+    packed_size(keys, entries)
+    cdef size_t count = len(keys), i
+    cdef bytes scratch = blank_bytes(2 * count * sizeof(Slice) + 8)
+    cdef Slice* pieces = <Slice*>inside(scratch)
+    for i in range(count):
+        pieces[i], pieces[count + i] = slice_of(<bytes>keys[i]), slice_of(<bytes>entries[i])
+    return sorted_pieces(pieces, pieces + count, count)
