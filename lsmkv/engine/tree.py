@@ -90,8 +90,19 @@ def segments(
 
 def entries_between(runs: Sequence[SortedRun], start: bytes, stop: bytes) -> int:
     """About how many entries of tables lie in a span, and under no range tombstone yet."""
-    return sum(
-        table.entries_between(low, high)
+    return sum(table.entries_between(*span) for table, span in _uncovered(runs, start, stop))
+
+
+def bytes_between(runs: Sequence[SortedRun], start: bytes, stop: bytes) -> int:
+    """About how much of the disk those entries take."""
+    return sum(table.bytes_between(*span) for table, span in _uncovered(runs, start, stop))
+
+
+def _uncovered(
+    runs: Sequence[SortedRun], start: bytes, stop: bytes
+) -> Iterator[tuple[Table, tuple[bytes, bytes]]]:
+    return (
+        (table, (low, high))
         for low, high, counting in segments(runs, start, stop)
         for run in counting
         if isinstance(run, TableRun)

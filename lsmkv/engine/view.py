@@ -8,6 +8,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 from lsmkv._twins import twin
@@ -43,6 +44,12 @@ class State:
         self.memtables, self.runs, self.counters = tuple(memtables), tuple(runs), counters
         self.find = Lookup(self.memtables, self.runs, counters).find
         self.gaps: dict[tuple[bytes, bytes, bool], Gap] = {}  # by the scan that found each
+
+    @cached_property
+    def mean_entry_bytes(self) -> float:
+        """In the table where it is greatest."""
+        infos = (table.info for run in self.runs for table in run.tables)
+        return max((info.data_bytes / max(info.entries, 1) for info in infos), default=0)
 
     def with_parts(self, memtables: Sequence[Memtable], runs: Sequence[TableRun]) -> State:
         return State(memtables, runs, self.counters)

@@ -12,17 +12,14 @@ from typing import TypeVar
 
 from lsmkv.engine.background import Background
 from lsmkv.engine.compaction import no_progress
+from lsmkv.engine.deletes import DELETES_TO_FLUSH, extra_weight_of_tombstones, weight_of_ranges
 from lsmkv.engine.log import HEADER_BYTES, Log, batch_record
 from lsmkv.engine.memtable import Memtable
-from lsmkv.engine.tree import entries_between
-from lsmkv.engine.view import View
 from lsmkv.errors import Error
 
 T = TypeVar("T")
 
 ENTRY_OVERHEAD_BYTES = 200  # what Python spends on a memtable's entry, beyond its bytes
-# Deletes take little room in a memtable, yet free none and slow scans until it is flushed.
-DELETES_TO_FLUSH = 4096
 
 NESTED = "cannot write through the store inside its own transaction or write"
 
@@ -55,10 +52,11 @@ class Writer:
         if self.sync_each:
             self.sync_if_asked()
 
-    def append(self, keys: list[bytes], entries: list[bytes]) -> None:
+    def append(self, keys: list[bytes], entries: list[bytes], weight: int = 0) -> None:
         """Log the rows, then show them: no reader may see a write that the log lacks.
 
         For a caller that holds the write lock: `write`, `exclusive` or `exclusively`.
+        `weight` is how many deletes the range deletes among the rows count for.
         """
         if self._room_bytes <= 0 or self.background.failure:
             self._make_room()
@@ -71,23 +69,25 @@ class Writer:
         deletes = memtable.deletes
         memtable.apply(keys, entries, log.length)
         self._room_bytes = room_bytes - len(record) - ENTRY_OVERHEAD_BYTES * len(keys)
-        if memtable.deletes != deletes and memtable.deletes >= DELETES_TO_FLUSH:
-            self._room_bytes = 0
+        if memtable.deletes != deletes:
+            memtable.deletes += weight
+            self._flush_if_many_deletes(keys, entries)
 
     def append_with_ranges(
         self, keys: list[bytes], entries: list[bytes], spans: list[tuple[bytes, bytes]]
     ) -> None:
-        """`append`, for rows that delete `spans`. If those hide much, its space comes back now."""
-        runs = View(self.present.state).runs
-        hidden = sum(entries_between(runs, *span) for span in spans)
-        self.append(keys, entries)
-        self._memtable.deletes += hidden
-        if hidden >= DELETES_TO_FLUSH:
-            try:
+        """`append`, for rows that delete `spans`."""
+        self.append(keys, entries, weight_of_ranges(self.present.state, spans))
+
+    def _flush_if_many_deletes(self, keys: list[bytes], entries: list[bytes]) -> None:
+        """Now, for there may be no next write, and the space should come back all the same."""
+        try:
+            self._memtable.deletes += extra_weight_of_tombstones(self.present.state, keys, entries)
+            if self._memtable.deletes >= DELETES_TO_FLUSH:
                 self._rotate()
                 self.background.wake()
-            except (OSError, Error) as error:  # this write is done, so the error is the next one's
-                self.background.failure = error
+        except (OSError, Error) as error:  # this write is done, so the error is the next one's
+            self.background.failure = error
 
     def exclusively(self, work: Callable[[], T]) -> T:
         """Call `work` while no other thread can write."""

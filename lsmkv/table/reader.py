@@ -100,6 +100,14 @@ class Table:
         index = self.tail.index
         return self.info.entries * (index.locate(stop) - index.locate(start)) // max(len(index), 1)
 
+    def bytes_between(self, start: bytes, stop: bytes) -> int:
+        """The size of the blocks whose last keys lie from `start` up to `stop`. Reads none."""
+        if start <= self.info.smallest and self.info.limit <= stop:
+            return self.info.tail_offset
+        index = self.tail.index
+        first, end = index.locate(start), index.locate(stop)
+        return index.span(end - 1)[1] - index.span(first)[0] if first < end else 0
+
 
 class BlockSource:
     """Gets checked data blocks out of a file."""
