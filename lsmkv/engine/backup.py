@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 
+from lsmkv.engine import publishing
 from lsmkv.engine import shape as shapes
 from lsmkv.engine.compaction import Output, no_progress, write_run
 from lsmkv.engine.handle import Handle
-from lsmkv.engine.manifest import COPIES, DRAFT, LOCK, Manifest, RunInfo, numbers_of, write_manifest
+from lsmkv.engine.manifest import COPIES, DRAFT, LOCK, Manifest, numbers_of, write_manifest
 from lsmkv.engine.settings import Settings
 from lsmkv.engine.tree import SortedRun
 from lsmkv.engine.view import View
@@ -31,9 +32,30 @@ def back_up(handle: Handle, folder: Folder, progress: Progress = no_progress) ->
             handle.present.gate.refuse()
         progress(done_bytes)
 
+    size_bytes = shapes.data_bytes(manifest.tables)
+    if folder.is_remote:
+        _publish(folder, view.runs, manifest.settings, size_bytes, report)
+        return
     with claimed(folder):
-        size_bytes = shapes.data_bytes(manifest.tables)
         write_store(folder, view.runs, manifest.settings, size_bytes, report)
+
+
+def _publish(
+    folder: Folder,
+    runs: Sequence[SortedRun],
+    settings: Settings,
+    size_bytes: int,
+    progress: Progress,
+) -> None:
+    """`write_store` for a URL, which cannot be locked."""
+    publishing.begin(folder)
+    tables = write_run(
+        Output(folder, publishing.unique_numbers(), settings.compression, progress),
+        runs,
+        bits_per_key=settings.bits_per_key,
+        table_bytes=shapes.table_bytes(size_bytes, settings),
+    )
+    publishing.finish(folder, tables, settings)
 
 
 def write_store(
@@ -50,14 +72,7 @@ def write_store(
         bits_per_key=settings.bits_per_key,
         table_bytes=shapes.table_bytes(size_bytes, settings),
     )
-    manifest = Manifest(
-        settings,
-        shapes.renumbered([RunInfo(1, tuple(tables))] if tables else [], settings),
-        generation=1,
-        next_table=len(tables) + 1,
-        ingested_bytes=shapes.data_bytes(tables),
-        written_bytes=sum(table.file_bytes for table in tables),
-    )
+    manifest = publishing.manifest_of(tables, settings)
     write_manifest(folder, manifest)
     return manifest
 

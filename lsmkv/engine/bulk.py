@@ -25,6 +25,29 @@ MIN_CHUNK_BYTES = 16 << 10
 FAN_IN = 64  # scratch runs in one merge. Each holds a file descriptor.
 
 
+def sorted_chunks(rows: Iterable[Row], chunk_bytes: int) -> Iterator[tuple[int, bytes]]:
+    """Cut `rows` into sorted blocks, each with the count of the rows that went into it."""
+    keys: list[bytes] = []
+    entries: list[bytes] = []
+
+    def chunk() -> tuple[int, bytes]:
+        done = len(keys), sort_rows(keys, entries)
+        keys.clear()
+        entries.clear()
+        return done
+
+    room = chunk_bytes
+    for key, entry in rows:
+        keys.append(key)
+        entries.append(entry)
+        room -= len(key) + len(entry) + ROW_OVERHEAD_BYTES
+        if room <= 0:
+            yield chunk()
+            room = chunk_bytes
+    if keys:
+        yield chunk()
+
+
 class Sorter:
     """Sorts any number of rows in `chunk_bytes` of memory. The last of equal keys wins."""
 
@@ -42,25 +65,9 @@ class Sorter:
 
     def chunks(self, rows: Iterable[Row]) -> Iterator[bytes]:
         """Cut `rows` into sorted blocks. Give each to `add`."""
-        keys: list[bytes] = []
-        entries: list[bytes] = []
-        room = self._chunk_bytes
-        for key, entry in rows:
-            keys.append(key)
-            entries.append(entry)
-            room -= len(key) + len(entry) + ROW_OVERHEAD_BYTES
-            if room <= 0:
-                yield self._sorted(keys, entries)
-                room = self._chunk_bytes
-        if keys:
-            yield self._sorted(keys, entries)
-
-    def _sorted(self, keys: list[bytes], entries: list[bytes]) -> bytes:
-        block = sort_rows(keys, entries)
-        self.rows_read += len(keys)
-        keys.clear()
-        entries.clear()
-        return block
+        for rows_read, block in sorted_chunks(rows, self._chunk_bytes):
+            self.rows_read += rows_read
+            yield block
 
     def add(self, block: bytes) -> None:
         """Keep `block` in memory, in case it is the last, and spill the one before it."""

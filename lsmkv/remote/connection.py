@@ -18,6 +18,8 @@ HIDDEN = "***"
 PUBLIC_OPTIONS = ("endpoint_url", "region_name", "host")  # a message is of little use without them
 SHORTEST_SECRET = 4  # to hide a shorter text would garble every message
 
+BAD_REPLY = errno.EPROTO  # never EIO: that is a bad sector, which `verify` reports as damage
+
 # Libraries often raise these with no errno, and only an errno carries the type along with a name.
 ERRNOS: dict[type[Exception], int] = {
     FileNotFoundError: errno.ENOENT,
@@ -101,6 +103,7 @@ class Connection:
     def failure(self, error: BaseException, shown: str) -> OSError:
         known = (code for kind, code in ERRNOS.items() if isinstance(error, kind))
         code = next(known, None) or getattr(error, "errno", None) or errno.EIO
+        code = BAD_REPLY if code == errno.EIO else code
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         if isinstance(error, FileNotFoundError) and "/" in reason:  # it only repeats the path
             reason = os.strerror(code)

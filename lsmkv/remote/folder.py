@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from lsmkv.errors import CorruptionError, ReadOnlyError
 from lsmkv.fs import UNFINISHED, Folder, ReadableFile, WritableFile
-from lsmkv.remote.connection import Connection
+from lsmkv.remote.connection import BAD_REPLY, Connection
 
 REQUESTS_AT_ONCE = 32
 
@@ -165,7 +165,7 @@ class RemoteFolder(Folder):
         self.connection.bytes_fetched += len(reply)
         if len(reply) != end - start:  # fsspec passes on whatever came
             reason = f"asked for {end - start} bytes at offset {start}, and got {len(reply)}"
-            raise OSError(errno.EIO, reason, self.path_of(name))
+            raise OSError(BAD_REPLY, reason, self.path_of(name))
         return bytes(reply)
 
     # Publishing

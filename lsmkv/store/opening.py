@@ -60,8 +60,7 @@ def open(
     check_number("cache_bytes", cache_bytes, 0, math.inf, whole=True)
     if lock_timeout is not None:
         check_number("lock_timeout", lock_timeout, 0, math.inf)
-    if serializer is not None and not all(hasattr(serializer, f) for f in ("dumps", "loads")):
-        raise TypeError("a serializer needs dumps and loads, as the pickle module has")
+    check_serializer(serializer)
 
     folder = fs.open_folder(path, mmap, storage_options)
     if readonly:
@@ -70,3 +69,8 @@ def open(
         folder.lock(LOCK, 0)  # a URL has none to give, and its error says what to do
     options = WriteOptions(create, sync, lock_timeout, background, settings)
     return Store(WritableHandle(folder, cache_bytes, options), serializer)
+
+
+def check_serializer(serializer: Serializer | None) -> None:
+    if serializer is not None and not all(hasattr(serializer, f) for f in ("dumps", "loads")):
+        raise TypeError("a serializer needs dumps and loads, as the pickle module has")

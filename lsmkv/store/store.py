@@ -213,9 +213,14 @@ class Store(Reading, MutableMapping[Key, Any]):
         """Rewrite the whole store as one run, with no dead entry left. Writes can go on."""
         self._handle.writer.compact()
 
-    def backup(self, path: str | os.PathLike[str]) -> None:
-        """Write the store as it is now to a new or empty folder, compacted. Writes can go on."""
-        back_up(self._handle, fs.open_folder(path))
+    def backup(
+        self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write the store as it is now, compacted, to a new or empty folder or URL.
+
+        Writes can go on. `storage_options` are for fsspec, where `path` is a URL.
+        """
+        back_up(self._handle, fs.open_folder(path, storage_options=storage_options))
 
     def close(self) -> None:
         """Make every write durable, and let the next writer in. It can be repeated."""

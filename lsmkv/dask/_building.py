@@ -1,0 +1,172 @@
+"""`build`: a sample sort, with one table for each range of keys.
+
+    sort:    each partition of the bag is encoded and sorted, and gives a sample of its keys
+    split:   the client picks bounds from the samples, and each partition is cut at them
+    shuffle: Dask brings the pieces of each range together
+    write:   the pieces are merged into a table, and the client names all tables in a manifest
+
+Rows travel as whole blocks, so Dask handles a few large objects and never a single pair.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import random
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import accumulate
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import dask.bag
+from dask.bag.core import Bag, groupby_tasks
+
+from lsmkv import fs
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, encode_key
+from lsmkv.codec.values import Serializer, encode_value
+from lsmkv.engine import publishing
+from lsmkv.engine import shape as shapes
+from lsmkv.engine.bulk import sorted_chunks
+from lsmkv.engine.compaction import Output, write_run
+from lsmkv.engine.memtable import BlockRun
+from lsmkv.engine.merge import Merger, Row
+from lsmkv.engine.settings import Settings
+from lsmkv.store.opening import check_serializer
+from lsmkv.table.block import ROW_OVERHEAD_BYTES, key_at, offset_at, row_count
+from lsmkv.table.layout import TableInfo
+
+CHUNK_BYTES = 64 << 20  # rows that are sorted in one go, with what Python spends on them
+SAMPLES_PER_BLOCK = 64
+RANGES_PER_PAGE = 3
+
+# Plain tuples, for Dask looks inside those to measure them, and spills to disk by that measure.
+Chunk = tuple[int, bytes]  # how many pairs were read, and their sorted block
+Piece = tuple[int, int, bytes]  # the number of a range, that of a partition, and a sorted block
+
+
+class Sample(NamedTuple):
+    pairs_read: int
+    size_bytes: int
+    keys: list[bytes]  # each stands for an equal share of the bytes
+
+
+def build(
+    bag: Bag,
+    destination: str | os.PathLike[str],
+    *,
+    bits_per_key: float = Settings.bits_per_key,
+    filter_allocation: str = Settings.filter_allocation,
+    compression: str = Settings.compression,
+    memtable_bytes: int = Settings.memtable_bytes,
+    serializer: Serializer | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> int:
+    """Make a new store of a bag of `(key, value)` pairs, and return how many were read.
+
+    `destination` is a URL, or a folder that all workers share. The options are those of
+    `lsmkv.open`. Of equal keys, the last in the bag's order wins. The bag is computed once, and
+    only a sample of its keys comes to the client.
+    """
+    if not isinstance(bag, Bag):
+        raise TypeError(f"build takes a Dask bag of pairs, not {type(bag).__name__}")
+    settings = Settings(bits_per_key, filter_allocation, compression, memtable_bytes)
+    check_serializer(serializer)
+    folder = fs.open_folder(destination, storage_options=storage_options)
+    publishing.begin(folder)
+
+    chunks = bag.map_partitions(partial(sort_partition, serializer)).persist()
+    samples: list[Sample] = chunks.map(sample_chunk).compute()
+    range_bytes = shapes.table_bytes(sum(sample.size_bytes for sample in samples), settings)
+    ranges = shuffled(chunks, choose_bounds(samples, range_bytes))
+    written = ranges.map_partitions(partial(write_ranges, folder, settings, range_bytes)).persist()
+    del chunks, ranges  # so that the cluster can drop each partition once it has been split
+    tables = sorted(written.compute(), key=shapes.SMALLEST)
+
+    publishing.finish(folder, tables, settings)
+    return sum(sample.pairs_read for sample in samples)
+
+
+def sort_partition(serializer: Serializer | None, pairs: Iterable[Any]) -> list[Chunk]:
+    return list(sorted_chunks(_encoded(pairs, serializer), CHUNK_BYTES))
+
+
+def _encoded(pairs: Iterable[Any], serializer: Serializer | None) -> Iterator[Row]:
+    for pair in pairs:
+        # A record with two fields, or a text of two letters, would unpack as well as a pair.
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            size = f" of {len(pair)}" if isinstance(pair, tuple | list) else ""
+            raise TypeError(f"the bag must hold (key, value), not a {type(pair).__name__}{size}")
+        yield encode_key(pair[0]), encode_value(pair[1], serializer)
+
+
+def sample_chunk(chunk: Chunk) -> Sample:
+    """The keys at evenly spaced bytes, so that a large value counts for more."""
+    pairs_read, block = chunk
+    count = row_count(block)
+
+    def bytes_before(row: int) -> int:
+        return offset_at(block, row) + offset_at(block, count + row) + ROW_OVERHEAD_BYTES * row
+
+    # With one phase for all, blocks of like keys would all sample the same few places.
+    phase = random.Random(key_at(block, count // 2)).random()
+    step = (bytes_before(count) - bytes_before(0)) / SAMPLES_PER_BLOCK
+    places = (bytes_before(0) + (i + phase) * step for i in range(SAMPLES_PER_BLOCK))
+    rows = [bisect_right(range(count), place, key=bytes_before) - 1 for place in places]
+    keys = {row: key_at(block, row) for row in rows}
+    return Sample(pairs_read, len(block), [keys[row] for row in rows])
+
+
+def choose_bounds(samples: list[Sample], range_bytes: int) -> list[bytes]:
+    """Cut the keys into ranges of about `range_bytes`. Range i is `bounds[i]` up to the next."""
+    weighed = sorted((key, s.size_bytes / len(s.keys)) for s in samples for key in s.keys)
+    running = list(accumulate(weight for _, weight in weighed))
+    count = math.ceil(sum(sample.size_bytes for sample in samples) / range_bytes)
+    cuts = {weighed[bisect_left(running, running[-1] * i / count)][0] for i in range(1, count)}
+    return [BEFORE_ALL, *sorted(cuts), AFTER_ALL]
+
+
+def shuffled(chunks: Bag, bounds: list[bytes]) -> Bag:
+    """A bag whose partition i holds the pieces of range i."""
+    numbers = dask.bag.from_sequence(range(chunks.npartitions), partition_size=1)
+    pieces = dask.bag.map_partitions(partial(split_partition, bounds), chunks, numbers)
+    if pieces.npartitions < len(bounds) - 1:  # the shuffle gives as many partitions as it gets
+        pieces = pieces.repartition(npartitions=len(bounds) - 1)
+    # This is `Bag.groupby`, but for the hash: its own would put several ranges in one task.
+    ranges: Bag = groupby_tasks(pieces, itemgetter(0), hash=int)
+    return ranges
+
+
+def split_partition(bounds: list[bytes], chunks: list[Chunk], place: list[int]) -> list[Piece]:
+    """Cut the rows at `bounds`. They go a page at a time, so that a cut looks at few of them."""
+    (partition,) = place
+    blocks = [block for _, block in chunks]
+    rows = Merger(list(map(BlockRun, reversed(blocks))), BEFORE_ALL, AFTER_ALL, False, 0, False)
+    page_bytes = min(RANGES_PER_PAGE * sum(map(len, blocks)) // len(bounds) + 1, CHUNK_BYTES)
+    pieces = []
+    while page := rows.take(page_bytes):
+        first, last = (bisect_right(bounds, key_at(page, row)) for row in (0, row_count(page) - 1))
+        for number in range(first - 1, last):
+            within = Merger([BlockRun(page)], bounds[number], bounds[number + 1], False, 0, False)
+            if block := within.take(len(page)):
+                pieces.append((number, partition, block))
+    return pieces
+
+
+def write_ranges(
+    folder: fs.Folder,
+    settings: Settings,
+    range_bytes: int,
+    ranges: Iterable[tuple[int, list[Piece]]],
+) -> list[TableInfo]:
+    tables = []
+    for _, pieces in ranges:
+        newest_first = sorted(pieces, key=itemgetter(1), reverse=True)
+        tables += write_run(
+            Output(folder, publishing.unique_numbers(), settings.compression),
+            [BlockRun(block) for _, _, block in newest_first],
+            bits_per_key=settings.bits_per_key,
+            table_bytes=range_bytes * 3 // 2,  # a range a little over its size is still one table
+        )
+    return tables

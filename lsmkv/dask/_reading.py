@@ -1,0 +1,159 @@
+"""`read`: a store as a bag, with a partition for each range of keys.
+
+The client reads the manifest once. Each task is told its tables, and is handed the few rows that
+were only in a log, so no task can see a later state. Tables never change: a task finds its own as
+they were, or not at all.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask.bag
+from dask.bag.core import Bag
+
+from lsmkv import fs
+from lsmkv.codec.keys import Key, key_range
+from lsmkv.codec.values import Serializer
+from lsmkv.engine.handle import ReadOnlyHandle
+from lsmkv.engine.manifest import find_manifest
+from lsmkv.engine.memtable import BlockRun, MemtableRun
+from lsmkv.engine.merge import Merger
+from lsmkv.engine.tree import SortedRun, TableRun, segments
+from lsmkv.engine.view import Gate, View
+from lsmkv.errors import CorruptionError, Error
+from lsmkv.store.opening import check_serializer
+from lsmkv.store.scan import PAIRS, Scan
+from lsmkv.table.block import key_at, pack_block
+from lsmkv.table.cache import BlockCache
+from lsmkv.table.layout import TableInfo
+from lsmkv.table.ranges import Ranges
+from lsmkv.table.reader import Table
+
+PARTITION_BYTES = 64 << 20  # of pairs as Python holds them
+PAIR_OVERHEAD_BYTES = 150
+WHOLE_MEMTABLE_BYTES = 3 << 30
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """All that one task needs: it reads share number `share` of the keys from `low` to `high`."""
+
+    folder: fs.Folder
+    serializer: Serializer | None
+    now: float
+    memtables: list[BlockRun]
+    runs: list[tuple[TableInfo, ...]]
+    low: bytes
+    high: bytes
+    share: int = 0
+    shares: int = 1
+
+
+def read(
+    path_or_url: str | os.PathLike[str],
+    *,
+    start: Key | None = None,
+    stop: Key | None = None,
+    prefix: Key | None = None,
+    serializer: Serializer | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Bag:
+    """A bag of the pairs that `scan` would give, in key order, as they are at this call.
+
+    If a writer has removed tables of this state by the time that the bag is computed, that raises
+    `lsmkv.Error`. The client reads the manifest, any logs, and the index at each end of the range.
+    """
+    low, high = key_range(start, stop, prefix)
+    check_serializer(serializer)
+    folder = fs.open_folder(path_or_url, storage_options=storage_options)
+    handle = ReadOnlyHandle(folder, cache_bytes=0)
+    try:
+        view, parts = View(handle.present.state), []
+        for first, beyond, shares in _spans(view, low, max(low, high)):
+            memtables = [_rows_between(run, first, beyond, view.now) for run in view.memtables]
+            runs = [tuple(t.info for t in r.overlapping(first, beyond)) for r in view.state.runs]
+            whole = Part(folder, serializer, view.now, memtables, runs, first, beyond)
+            parts += [replace(whole, share=share, shares=shares) for share in range(shares)]
+    finally:
+        handle.close()
+    pairs: Bag = dask.bag.from_sequence(parts, partition_size=1).map_partitions(read_parts)
+    return pairs
+
+
+def _spans(view: View, low: bytes, high: bytes) -> Iterator[tuple[bytes, bytes, int]]:
+    """Cut a range where tables end, and say among how many tasks to share each span."""
+    tables = [table for run in view.state.runs for table in run.overlapping(low, high)]
+    weights = sorted((min(table.info.limit, high), _weight(table, low, high)) for table in tables)
+    size = 0.0
+    for limit, weight in weights:
+        size += weight
+        if size >= PARTITION_BYTES / 2 and low < limit < weights[-1][0]:
+            yield low, limit, math.ceil(size / PARTITION_BYTES)
+            low, size = limit, 0
+    yield low, high, max(math.ceil(size / PARTITION_BYTES), 1)
+
+
+def _weight(table: Table, low: bytes, high: bytes) -> float:
+    pair_bytes = table.info.data_bytes / max(table.info.entries, 1) + PAIR_OVERHEAD_BYTES
+    return table.entries_between(low, high) * pair_bytes
+
+
+def _rows_between(run: MemtableRun, low: bytes, high: bytes, now: float) -> BlockRun:
+    rows = Merger([run], low, high, False, now, True).take(WHOLE_MEMTABLE_BYTES)
+    return BlockRun(rows or pack_block([], []), Ranges(run.ranges.spans(low, high)))
+
+
+def read_parts(parts: Iterable[Part]) -> list[tuple[Any, Any]]:
+    (part,) = parts
+    try:
+        return _read(part)
+    except (CorruptionError, OSError):
+        if not _is_gone(part):
+            raise
+    raise Error(
+        f"{part.folder.path} has changed since lsmkv.dask.read was called, and that state is gone: "
+        "call it again, or read a backup"
+    )
+
+
+def _read(part: Part) -> list[tuple[Any, Any]]:
+    cache = BlockCache(0)
+    tables = [[Table(part.folder, info, cache) for info in run] for run in part.runs]
+    low, high = _share_of(part, [table for run in tables for table in run])
+    runs: list[SortedRun] = [*part.memtables, *map(TableRun, tables)]
+    mergers = (
+        Merger(counting, first, beyond, False, part.now, False)
+        for first, beyond, counting in segments(runs, low, high)
+    )
+    return list(Scan(mergers, PAIRS, part.serializer, Gate()))
+
+
+def _share_of(part: Part, tables: list[Table]) -> tuple[bytes, bytes]:
+    """The bounds of one share. All tasks of a span ask the same table, so their shares meet."""
+    if part.shares == 1:
+        return part.low, part.high
+    guide = max(tables, key=lambda table: _weight(table, part.low, part.high))
+    index = guide.tail.index
+    blocks = range(index.locate(part.low), min(index.locate(part.high) + 1, len(index)))
+
+    def bound(share: int) -> bytes:
+        if share == 0:
+            return part.low
+        if share == part.shares or not blocks:
+            return part.high
+        key = key_at(index.block(blocks[len(blocks) * share // part.shares]), 0)
+        return min(max(key, part.low), part.high)
+
+    return bound(part.share), bound(part.share + 1)
+
+
+def _is_gone(part: Part) -> bool:
+    """Whether the store no longer has these tables. If it should, their loss is damage."""
+    manifest, _ = find_manifest(part.folder)
+    needed = {table for run in part.runs for table in run}
+    return manifest is None or not needed <= set(manifest.tables)
