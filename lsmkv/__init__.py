@@ -17,6 +17,8 @@ from lsmkv.store.opening import open
 from lsmkv.store.snapshot import Snapshot
 from lsmkv.store.stats import LevelStats, Stats
 from lsmkv.store.store import Store
+from lsmkv.upkeep.repair import KeyRange, RepairReport, repair
+from lsmkv.upkeep.verify import VerifyReport, verify
 
 __version__ = "0.1.0"
 
@@ -28,15 +30,20 @@ __all__ = [
     "Explanation",
     "FilterFullError",
     "FormatError",
+    "KeyRange",
     "LevelStats",
     "LockedError",
     "ReadOnlyError",
+    "RepairReport",
     "SerializerError",
     "Snapshot",
     "Stats",
     "Step",
     "Store",
     "Transaction",
+    "VerifyReport",
     "compiled",
     "open",
+    "repair",
+    "verify",
 ]

@@ -22,6 +22,8 @@ KILLED_BY = 128  # plus a signal's number: how a shell reports that signal
 
 # Each command's name, and the `module:function` in this package that is its click command.
 COMMANDS = {
+    "backup": "upkeep:backup",
+    "compact": "upkeep:compact",
     "delete": "pairs:delete",
     "demo": "demo:demo",
     "dump": "inspecting:dump",
@@ -31,9 +33,11 @@ COMMANDS = {
     "get": "pairs:get",
     "load": "transfer:load",
     "put": "pairs:put",
+    "repair": "upkeep:repair",
     "report": "report:report",
     "scan": "pairs:scan",
     "stats": "inspecting:stats",
+    "verify": "upkeep:verify",
 }
 
 

@@ -1,0 +1,83 @@
+"""The commands that look after a store: verify, repair, compact and backup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from lsmkv import fs
+from lsmkv.cli.arguments import open_to_look, open_to_write, store_argument
+from lsmkv.cli.terminal import progress
+from lsmkv.engine.backup import Progress, back_up
+from lsmkv.engine.shape import data_bytes
+from lsmkv.store.wording import size_text
+from lsmkv.upkeep.repair import repair_files
+from lsmkv.upkeep.survey import Survey
+from lsmkv.upkeep.verify import verify_files
+
+DAMAGE_FOUND = 1
+
+
+@click.command()
+@store_argument
+def verify(path: str) -> None:
+    """Read all of a store, and list any damage.
+
+    It changes nothing, and can run while a program writes. The exit status is 1 if there is damage.
+    """
+    survey = Survey(fs.open_folder(path, mapped=False))
+    with _progress("verify", survey.size_bytes) as advance:
+        report = verify_files(survey, advance)
+    click.echo(report)
+    if not report.ok:
+        raise click.exceptions.Exit(DAMAGE_FOUND)
+
+
+@click.command()
+@store_argument
+@click.argument("destination")
+def repair(path: str, destination: str) -> None:
+    """Save what is sound in a damaged store to a new one.
+
+    STORE is left as it is. DESTINATION must be new or an empty folder. The exit status is 1 if any
+    keys may be lost or stale, and their ranges are listed.
+    """
+    survey = Survey(fs.open_folder(path, mapped=False))
+    with _progress("repair", 2 * survey.size_bytes) as advance:  # check, then copy
+        report = repair_files(survey, fs.open_folder(destination), advance)
+    click.echo(report)
+    if report.suspect_ranges:
+        raise click.exceptions.Exit(DAMAGE_FOUND)
+
+
+@click.command()
+@store_argument
+def compact(path: str) -> None:
+    """Give back the space of overwritten, deleted and expired keys."""
+    with open_to_write(path) as db:
+        before, total = db.stats().disk_bytes, data_bytes(db._handle.manifest.tables)
+        with _progress("compact", total) as advance:
+            db._handle.writer.compact(advance)
+        after = db.stats().disk_bytes
+    click.echo(f"Compacted {size_text(before)} to {size_text(after)}.")
+
+
+@click.command()
+@store_argument
+@click.argument("destination")
+def backup(path: str, destination: str) -> None:
+    """Copy a store as it is at this moment, even while a program writes.
+
+    DESTINATION must be new or an empty folder. The copy is compacted, and opens as a store.
+    """
+    with open_to_look(path) as db:
+        total = data_bytes(db._handle.manifest.tables)
+        with _progress("backup", total) as advance:
+            back_up(db._handle, fs.open_folder(destination), advance)
+
+
+@contextmanager
+def _progress(label: str, total_bytes: int) -> Iterator[Progress]:
+    nothing: list[None] = []
+    with progress(nothing, label, total=total_bytes, unit="B") as bar:
+        yield bar.update

@@ -1,0 +1,90 @@
+"""Checks the logs of a store, and saves the records on both sides of any damage."""
+
+import re
+from collections.abc import Iterator
+
+from lsmkv.codec.entries import RANGE_DELETE
+from lsmkv.engine import log
+from lsmkv.engine.memtable import Memtable
+from lsmkv.engine.recovery import previous_bytes, replay
+from lsmkv.errors import CorruptionError
+from lsmkv.table.block import OFFSET, unpack_block
+from lsmkv.upkeep.rows import check_rows
+from lsmkv.upkeep.survey import Problems, Survey
+
+# A batch's kind, then the low byte of its block's first offset, which is 4 more than 8 a row.
+BATCH_SIGN = re.compile(b"%c(?=[%s])" % (log.BATCH, re.escape(bytes(range(4, 256, 8)))))
+
+
+class CheckedLogs:
+    """Unless `is_whole`, writes to any key may be missing."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.problems = Problems()
+        self._memtables: list[Memtable] = []  # oldest first
+        self._folder, first = survey.folder, survey.log_state.first_log
+        if survey.first_log_is_missing:
+            self.problems.add("the file is missing", self._path_of(first))
+        else:
+            with self.problems.noted(self._path_of(first)):
+                self._memtables = replay(survey.folder, survey.log_state, survey.logs)
+        self._contents = {}
+        for number, file in survey.logs.items():
+            with Problems().noted(file.path):  # the replay has met the same fault
+                self._contents[number] = bytes(file.read(0, file.size))
+        for memtable in self._memtables:
+            with self.problems.noted(self._path_of(memtable.number)):
+                self._check(memtable)
+        self.is_whole = not self.problems
+
+    def salvage(self) -> list[Memtable]:
+        """The memtables, newest first. Where there is damage, they hold each sound record."""
+        if self.is_whole:
+            return self._memtables[::-1]
+        return [_salvage(self._counted(n), n) for n in sorted(self._contents, reverse=True)]
+
+    def _check(self, memtable: Memtable) -> None:
+        check_rows(list(memtable.versions), [entry for _, entry, _ in memtable.versions.values()])
+        number, end = memtable.number, memtable.published[2]
+        if any(_sound_batches(self._counted(number), number, end)):
+            reason = (
+                "sound records follow one that is not, and opening the store drops them. "
+                "They were not synced, so a power cut may be the cause"
+            )
+            raise CorruptionError(reason, self._path_of(number), end)
+
+    def _counted(self, number: int) -> bytes:
+        """A log, without the failed write that the next log's header cuts off."""
+        size = previous_bytes(self._folder, number + 1, self._contents)
+        return self._contents.get(number, b"")[:size]
+
+    def _path_of(self, number: int) -> str:
+        return self._folder.path_of(log.log_name(number))
+
+
+def _salvage(data: bytes, number: int) -> Memtable:
+    memtable = Memtable(number)
+    for record in _sound_batches(data, number):
+        with Problems().noted(""):  # a batch is kept whole or not at all
+            keys, entries = unpack_block(record.payload)
+            points = [i for i, entry in enumerate(entries) if not entry.startswith(RANGE_DELETE)]
+            check_rows([keys[i] for i in points], [entries[i] for i in points])
+            memtable.apply(keys, entries)
+    return memtable
+
+
+def _sound_batches(data: bytes, number: int, start: int = 0) -> Iterator[log.Record]:
+    """Search for them: past damage, nothing says where the next record starts."""
+    at = max(start, log.HEADER_BYTES) + log.RECORD_HEAD_BYTES - 1
+    while sign := BATCH_SIGN.search(data, at):
+        at, offset = sign.end(), sign.end() - log.RECORD_HEAD_BYTES
+        if _lengths_agree(data, at) and (record := log.read_record(data, number, offset)):
+            yield record
+            at = record.end
+
+
+def _lengths_agree(data: bytes, block_start: int) -> bool:
+    """Whether the record and its block state one length. It spares most wrong places a checksum."""
+    first = int.from_bytes(data[block_start : block_start + OFFSET.size], "little")
+    of_block = data[block_start + first - OFFSET.size : block_start + first]
+    return data.startswith(of_block, block_start - log.LENGTH_AND_KIND.size) and bool(of_block)
