@@ -15,6 +15,11 @@ from lsmkv.upkeep.survey import Problems, Survey
 # A batch's kind, then the low byte of its block's first offset, which is 4 more than 8 a row.
 BATCH_SIGN = re.compile(b"%c(?=[%s])" % (log.BATCH, re.escape(bytes(range(4, 256, 8)))))
 
+DROPPED = (
+    "these sound records follow one that is not, so opening the store drops them. "
+    "They were not synced, and a power cut may be the cause"
+)
+
 
 class CheckedLogs:
     """Unless `is_whole`, writes to any key may be missing."""
@@ -44,14 +49,12 @@ class CheckedLogs:
         return [_salvage(self._counted(n), n) for n in sorted(self._contents, reverse=True)]
 
     def _check(self, memtable: Memtable) -> None:
-        check_rows(list(memtable.versions), [entry for _, entry, _ in memtable.versions.values()])
-        number, end = memtable.number, memtable.published[2]
-        if any(_sound_batches(self._counted(number), number, end)):
-            reason = (
-                "sound records follow one that is not, and opening the store drops them. "
-                "They were not synced, so a power cut may be the cause"
-            )
-            raise CorruptionError(reason, self._path_of(number), end)
+        number, replayed_bytes = memtable.number, memtable.published[2]
+        for record in _sound_batches(self._counted(number), number):
+            if record.end > replayed_bytes:
+                raise CorruptionError(DROPPED, self._path_of(number), record.offset)
+            with self.problems.noted(self._path_of(number), record.offset):
+                _checked_rows(record)
 
     def _counted(self, number: int) -> bytes:
         """A log, without the failed write that the next log's header cuts off."""
@@ -66,16 +69,20 @@ def _salvage(data: bytes, number: int) -> Memtable:
     memtable = Memtable(number)
     for record in _sound_batches(data, number):
         with Problems().noted(""):  # a batch is kept whole or not at all
-            keys, entries = unpack_block(record.payload)
-            points = [i for i, entry in enumerate(entries) if not entry.startswith(RANGE_DELETE)]
-            check_rows([keys[i] for i in points], [entries[i] for i in points])
-            memtable.apply(keys, entries)
+            memtable.apply(*_checked_rows(record))
     return memtable
 
 
-def _sound_batches(data: bytes, number: int, start: int = 0) -> Iterator[log.Record]:
+def _checked_rows(record: log.Record) -> tuple[list[bytes], list[bytes]]:
+    keys, entries = unpack_block(record.payload)
+    points = [i for i, entry in enumerate(entries) if not entry.startswith(RANGE_DELETE)]
+    check_rows([keys[i] for i in points], [entries[i] for i in points])
+    return keys, entries
+
+
+def _sound_batches(data: bytes, number: int) -> Iterator[log.Record]:
     """Search for them: past damage, nothing says where the next record starts."""
-    at = max(start, log.HEADER_BYTES) + log.RECORD_HEAD_BYTES - 1
+    at = log.HEADER_BYTES + log.RECORD_HEAD_BYTES - 1
     while sign := BATCH_SIGN.search(data, at):
         at, offset = sign.end(), sign.end() - log.RECORD_HEAD_BYTES
         if _lengths_agree(data, at) and (record := log.read_record(data, number, offset)):
