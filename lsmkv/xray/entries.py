@@ -7,9 +7,10 @@ from lsmkv._text import short_repr
 from lsmkv.codec.entries import NEVER, RANGE_DELETE, TOMBSTONE, deadline_of
 from lsmkv.codec.values import decode_value
 from lsmkv.errors import CorruptionError
-from lsmkv.store.wording import counted, key_text, span_text
+from lsmkv.store.wording import counted, key_text, size_text, span_text
 
 VALUE_WIDTH = 60
+LARGEST_DECODED_BYTES = 1 << 20  # a repr can take four times the memory of its value
 
 
 class Unread(NamedTuple):
@@ -41,11 +42,17 @@ def entry_text(entry: bytes) -> str:
     if entry == TOMBSTONE:
         return "tombstone"
     try:
-        text = short_repr(value_of(entry), VALUE_WIDTH)
+        text = _value_text(entry)
     except CorruptionError:
         return f"<malformed value of {counted(len(entry), 'byte')}>"
     deadline = deadline_of(entry)
     return text if deadline == NEVER else f"{text}, expires {_time_text(deadline)}"
+
+
+def _value_text(entry: bytes) -> str:
+    if len(entry) > LARGEST_DECODED_BYTES:
+        return f"<a value of {size_text(len(entry))}>"
+    return short_repr(value_of(entry), VALUE_WIDTH)
 
 
 def row_text(key: bytes, entry: bytes) -> str:

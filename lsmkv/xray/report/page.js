@@ -55,7 +55,7 @@ function drawRows(rows) {
 
 /** A label that stays inside its track: it starts at the left end, and ends at the right one. */
 function drawLabel(text, at) {
-  return el("code", { style: `left: ${at}%; translate: -${at}%` }, text);
+  return el("code", { style: `left: ${at}%; transform: translateX(-${at}%)` }, text);
 }
 
 function drawTable([name, from, to], place) {
