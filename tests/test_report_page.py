@@ -49,8 +49,10 @@ def visit(browser, tmp_path):
 
 
 @pytest.fixture
-def deep(db):
-    for number in random.Random(1).sample(range(1500), 1500):
+def deep(open_store):
+    """Several levels, whose tables have several blocks."""
+    db = open_store(memtable_bytes=32 << 10, background=False)
+    for number in random.Random(1).sample(range(3000), 3000):
         db[f"user:{number}"] = {"n": number}
     return db
 
