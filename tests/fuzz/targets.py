@@ -37,6 +37,9 @@ from lsmkv.table.cache import BlockCache
 from lsmkv.table.frame import CODECS, frame, unframe
 from lsmkv.table.index import Index
 from lsmkv.table.writer import cut_blocks
+from lsmkv.upkeep.logs import CheckedLogs
+from lsmkv.upkeep.survey import Survey
+from lsmkv.upkeep.tables import CheckedTable
 
 GAP = b"<|>"  # parts the pieces of one input
 REFUSED = "refused"
@@ -103,6 +106,10 @@ def fuzz_log(data):
         current.file.append(payload)
         current.length += len(payload)
     found = outcome(recover, folder, BlockCache(0))
+    with suppress(FormatError):
+        logs = CheckedLogs(Survey(folder))
+        assert logs.problems or found is not REFUSED
+        logs.salvage()
     if found is not REFUSED:
         view = View(State(found.memtables, [], Counters()))
         rows = list(view.rows(BEFORE_ALL, AFTER_ALL))
@@ -197,6 +204,8 @@ def fuzz_tails(data):
         for key in [*last_keys, *ROW_KEYS, *(key[:-1] for key in last_keys)]:
             assert fast.locate(key) == plain.locate(key)
     read_table(table, ROW_KEYS, in_order=True)
+    salvaged = CheckedTable(table.file, None).blocks(BEFORE_ALL, AFTER_ALL)
+    assert all(block in BLOCKS for block in salvaged)
 
 
 def tail_seeds():

@@ -1,0 +1,156 @@
+"""Reads a whole store by docs/format.md alone. It imports nothing of lsmkv, on purpose."""
+
+import struct
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import count, pairwise
+from uuid import UUID
+
+import lz4.block
+import mmh3
+import msgpack
+import zstandard
+
+
+def checksum(data, place=0):
+    return mmh3.hash_bytes(data, (0x6C736D6B ^ place) % 2**32)[:8]
+
+
+def envelope(data, magic):
+    assert data[:12] == magic + b"\1\0\0\0" and data[-8:] == checksum(data[:-8])
+    return data[12:-8]
+
+
+def frame(file, start, end):
+    assert file[end - 8 : end] == checksum(file[start : end - 8], start)
+    return [bytes, lz4.block.decompress, zstandard.decompress][file[end - 9]](file[start : end - 9])
+
+
+def rows(block):
+    n = (int.from_bytes(block[:4], "little") - 4) // 8
+    pieces = [block[a:b] for a, b in pairwise(struct.unpack_from(f"<{2 * n + 1}I", block))]
+    return list(zip(pieces[:n], pieces[n:], strict=True))
+
+
+def in_filter(payload, key):
+    kind, hashes, bits = struct.unpack_from("<BBQ", payload)
+    h = mmh3.hash64(key, signed=False)[0]
+    slots = [(h := h * 0xF1357AEA2E62A9C5 % 2**64) * bits >> 64 for _ in range(hashes)]
+    return kind != 1 or all(payload[10 + slot // 8] >> slot % 8 & 1 for slot in slots)
+
+
+def table_writes(folder, fields):
+    """A table as writes: its range deletes, and then its rows."""
+    file = (folder / f"{fields[0]:06}.sst").read_bytes()
+    assert envelope(file[:20], b"lsmkvSST") == b""
+    *offsets, fingerprint = struct.unpack("<4Q", envelope(file[-52:], b"lsmkvEND"))
+    bloom, index, properties = (frame(file, *span) for span in pairwise([*offsets, len(file) - 52]))
+    ends = [int.from_bytes(end, "little") for _, end in rows(index)]
+    found = [row for span in pairwise([20, *ends]) for row in rows(frame(file, *span))]
+    deleted = msgpack.unpackb(properties)["deleted"]
+
+    covered = b"".join(file[end - 8 : end] for end in ends) + file[offsets[0] : -52]
+    assert checksum(covered) == fingerprint.to_bytes(8, "little")
+    assert fields[3:6] == [len(file), offsets[0], fingerprint]
+    assert fields[8:11] == [len(found), sum(entry == b"\0" for _, entry in found), len(deleted)]
+    assert all(fields[1] <= key < fields[2] and in_filter(bloom, key) for key, _ in found)
+    return [(start, b"\1" + stop) for start, stop in deleted] + found
+
+
+def log_writes(folder, first):
+    def read(number):
+        path = folder / f"{number:06}.wal"
+        return path.read_bytes() if path.exists() else None
+
+    for number in count(first):
+        log, successor, at = read(number), read(number + 1), 36
+        if log is None:
+            return
+        assert struct.unpack("<QQ", envelope(log[:36], b"lsmkvWAL"))[0] == number
+        counted = successor and struct.unpack("<QQ", envelope(successor[:36], b"lsmkvWAL"))[1]
+        log = log[:counted]
+        while at + 13 <= len(log):
+            length, kind = struct.unpack_from("<IB", log, at + 8)
+            end = at + 13 + length
+            if log[at : at + 8] != checksum(log[at + 8 : end], at + number * 0x9E3779B1):
+                break
+            yield from rows(log[at + 13 : end]) if kind == 1 else []
+            at = end
+        if at != counted:
+            return
+
+
+def text(data):
+    return data.decode("utf-8", "surrogatepass")
+
+
+def key_of(data):
+    if data[0] in (0x10, 0x20):
+        return data[1:] if data[0] == 0x10 else text(data[1:])
+    return element(bytearray(data + b"\0"))
+
+
+def element(rest):
+    """Take one element off the front of `rest`."""
+    tag = rest.pop(0)
+    if tag == 0x60:
+        members = []
+        while rest[0]:
+            members.append(element(rest))
+        rest.pop(0)
+        return tuple(members)
+    if tag in (0x10, 0x20):
+        string = bytearray()
+        while (byte := rest.pop(0)) or rest[:1] == b"\xff":
+            string.append(byte)
+            del rest[: byte == 0]
+        return bytes(string) if tag == 0x10 else text(string)
+
+    def number(size):
+        return int.from_bytes(rest.pop(0) ^ (0xFF if tag < 0x40 else 0) for _ in range(size))
+
+    magnitude = number(number(4) if abs(tag - 0x40) == 9 else abs(tag - 0x40))
+    return -magnitude if tag < 0x40 else magnitude
+
+
+EXTENSIONS = {
+    1: lambda data: tuple,
+    2: lambda data: set,
+    3: lambda data: int.from_bytes(data, signed=True),
+    4: lambda data: datetime.fromisoformat(text(data[1:])).replace(fold=data[0]),
+    5: lambda data: date.fromisoformat(text(data)),
+    6: lambda data: Decimal(text(data)),
+    7: lambda data: UUID(bytes=data),
+}
+
+
+def value_of(entry, loads):
+    if entry[0] not in (0x12, 0x13):
+        return {0x10: bytes, 0x11: text, 0x14: loads}[entry[0]](entry[1:])
+    return msgpack.unpackb(
+        entry[1:],
+        ext_hook=lambda code, data: EXTENSIONS[code](data),
+        list_hook=lambda items: items[0](items[1:]) if items[:1] in ([tuple], [set]) else items,
+        strict_map_key=False,
+        unicode_errors="surrogatepass",
+    )
+
+
+def read_store(folder, now, loads=None):
+    """The live `(key, value)` pairs in order. Applies all writes from the oldest to the newest."""
+    copies = [(folder / name).read_bytes() for name in ("MANIFEST", "MANIFEST.copy")]
+    manifests = [msgpack.unpackb(envelope(copy, b"lsmkvMAN")) for copy in copies]
+    manifest = max(manifests, key=lambda each: each["generation"])
+    tables = [fields for _, run in reversed(manifest["runs"]) for fields in run]
+    writes = [write for fields in tables for write in table_writes(folder, fields)]
+    live = {}
+    for key, entry in [*writes, *log_writes(folder, manifest["first_log"])]:
+        if entry[0] == 2:
+            entry = entry[9:] if now < struct.unpack_from("<d", entry, 1)[0] else b"\0"
+        if entry[0] == 1:
+            live = {other: live[other] for other in live if not key <= other < entry[1:]}
+        elif entry[0] == 0:
+            live.pop(key, None)
+        else:
+            live[key] = entry
+    return [(key_of(key), value_of(live[key], loads)) for key in sorted(live)]
