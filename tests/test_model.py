@@ -243,14 +243,25 @@ class StoreAgainstDict(RuleBasedStateMachine):
         expected = self.model.live()
         check_some(self.db, expected, rng)
         assert len(self.db) == len(expected)
-        for key in expected.keys() & neighbours(rng, 30):
-            assert (self.db.expires_at(key) or math.inf) == self.model.rows[key][1]
+        for key in neighbours(rng, 30):
+            explained = self.db.explain(key)
+            assert (explained.found, explained.value) == (key in expected, expected.get(key))
+            if key in expected:
+                assert (self.db.expires_at(key) or math.inf) == self.model.rows[key][1]
 
     @rule()
     def read_through_another_handle(self):
         self.db.sync()
         with lsmkv.open(self.folder / "db", readonly=True) as reader:
             check_all(reader, self.model.live())
+
+    @rule()
+    def read_a_backup(self):
+        self.db.backup(self.folder / "backup")
+        with lsmkv.open(self.folder / "backup", background=False) as copy:
+            check_all(copy, self.model.live())
+            check_tree(copy)
+        shutil.rmtree(self.folder / "backup")
 
     @precondition(lambda self: len(self.snapshots) < 3)
     @rule()
