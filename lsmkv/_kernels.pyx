@@ -31,6 +31,7 @@ include "filters/counting.pxi"
 include "filters/cuckoo.pxi"
 
 include "table/block.pxi"
+include "table/frame.pxi"
 include "table/writer.pxi"
 include "table/index.pxi"
 

@@ -122,7 +122,7 @@ def test_the_cache_saves_reads_stays_bounded_and_survives_a_scan(open_store, fil
     db = open_store(compression="lz4", mmap=False, cache_bytes=50_000)
     db.bulk_load((n, bytes(100)) for n in range(5000))
     db.get_many(range(5000))
-    cached = db._handle.cache._blocks.values()
+    cached = [*db._handle.cache._young.values(), *db._handle.cache._old.values()]
     assert 40_000 < sum(len(block) + ENTRY_OVERHEAD_BYTES for block in cached) <= 50_000
     assert len(db) == 5000
     file_reads.clear()

@@ -20,6 +20,7 @@ from lsmkv.codec.values import encode_value
 from lsmkv.engine.memtable import BlockRun
 from lsmkv.engine.view import Gate
 from lsmkv.table.block import pack_block, sort_rows
+from lsmkv.table.frame import LZ4, NONE, ZSTD, frame
 from lsmkv.table.layout import HEADER_BYTES
 
 kernels = pytest.importorskip("lsmkv._kernels") if lsmkv.compiled else None
@@ -76,6 +77,10 @@ ARGUMENTS = {
             )
         ),
         st.none(),
+    ],
+    "unframe": [
+        damaged(st.builds(frame, blocks, st.just(20), st.sampled_from([NONE, LZ4, ZSTD]))),
+        st.just(20),
     ],
     "check_block": [damaged(blocks)],
     "unpack_block": [damaged(blocks)],

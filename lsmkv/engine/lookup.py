@@ -77,9 +77,9 @@ class Lookup:
         """The newest entry in any table, a tombstone too. Of each run, one table can have it."""
         key_hash = hash_key(key)  # once, for all the filters
         for run in self._runs:
-            place = run.locate(key)
-            table = run.tables[place if place < len(run.tables) else -1]
-            if not table.info.smallest <= key < table.info.limit:
+            table = run.table_for(key)
+            info = table.info
+            if not info.smallest <= key < info.limit:
                 if trace is not None:
                     trace.append(Visit("out_of_range", table, run.level))
                 continue
@@ -89,7 +89,7 @@ class Lookup:
             if trace is not None:
                 trace.append(Visit(why_not, table, run.level))
             # The filter knows nothing of range tombstones, so they count even when it says skip.
-            if table.info.range_tombstones and table.tail.ranges.covers(key):
+            if info.range_tombstones and table.tail.ranges.covers(key):
                 return _ends_at(TOMBSTONE, "range_deleted", trace, table, run.level)
         return None
 
@@ -103,9 +103,9 @@ class Lookup:
                 counters.filter_skips += 1
                 return None, "filter_skip"
         entry = None
-        if blocks := len(tail.index):
+        if table.info.entries:  # or else it holds only range tombstones
             counters.block_reads += 1
-            entry = search_block(tail.index.block(min(tail.index.locate(key), blocks - 1)), key)
+            entry = search_block(tail.index.block_for(key), key)
         if bits and entry is None:
             counters.false_positives += 1
         return entry, "false_positive" if bits else "no_filter"

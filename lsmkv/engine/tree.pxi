@@ -47,6 +47,11 @@ cdef class TableFinder:
     def locate(self, bytes key not None):
         return self.first_above(slice_of(key))
 
+    def table_for(self, bytes key not None):
+        if self.count == 0:
+            raise IndexError("the run has no table")
+        return self.tables[min(self.first_above(slice_of(key)), self.count - 1)]
+
     @cython.final
     cdef inline size_t first_above(self, Slice key) noexcept nogil:
         cdef size_t place = self.limits.first_from(key)

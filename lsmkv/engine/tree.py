@@ -37,6 +37,10 @@ class TableFinder:
         """The place of the first table that ends above `key`. O(log tables)."""
         return bisect_right(self._limits, key)
 
+    def table_for(self, key: bytes) -> Table:
+        """That table, or else the last: the only one that can hold `key`."""
+        return self.tables[bisect_right(self._limits, key, 0, len(self._limits) - 1)]
+
 
 class TableRun(TableFinder):
     """A sorted run of tables."""

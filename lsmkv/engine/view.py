@@ -8,9 +8,10 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, NoReturn
 
+from lsmkv._lazy import lazy
 from lsmkv._twins import twin
 from lsmkv.codec.keys import just_after
 from lsmkv.engine.lookup import Counters, Lookup
@@ -43,9 +44,10 @@ class State:
     ) -> None:
         self.memtables, self.runs, self.counters = tuple(memtables), tuple(runs), counters
         self.find = Lookup(self.memtables, self.runs, counters).find
+        self.has_ranges = any(t.info.range_tombstones for run in runs for t in run.tables)
         self.gaps: dict[tuple[bytes, bytes, bool], Gap] = {}  # by the scan that found each
 
-    @cached_property
+    @lazy
     def mean_entry_bytes(self) -> float:
         """In the table where it is greatest."""
         infos = (table.info for run in self.runs for table in run.tables)
@@ -58,7 +60,7 @@ class State:
 class View:
     """The store at one moment, the clock included. It copies nothing, and keeps its files open."""
 
-    __slots__ = ("memtables", "now", "runs", "sequence", "state")
+    __slots__ = ("has_ranges", "memtables", "now", "runs", "sequence", "state")
 
     def __init__(self, state: State, overlay: Memtable | None = None) -> None:
         """`overlay` holds writes that only this view sees."""
@@ -74,6 +76,9 @@ class View:
             self.memtables = (MemtableRun(overlay), *self.memtables)
             self.sequence = -1  # no moment of the store itself, so gaps are not for it
         self.runs: tuple[SortedRun, ...] = self.memtables + state.runs
+        self.has_ranges = state.has_ranges
+        for run in self.memtables:
+            self.has_ranges |= bool(run.ranges)
 
     def lookup(self, counters: Counters | None = None) -> Lookup:
         """Pass `now` to its `find`."""
@@ -85,24 +90,25 @@ class View:
         known_gap = scan in self.state.gaps
         if known_gap:
             start, stop = self._past_gap(*scan)
-        pieces = segments(self.runs, start, stop, reverse)
+        if self.has_ranges:
+            pieces = segments(self.runs, start, stop, reverse)
+            mergers = iter(Merger(runs, a, b, reverse, self.now, False) for a, b, runs in pieces)
+        else:
+            mergers = iter([Merger(self.runs, start, stop, reverse, self.now, False)])
         first, skipped = None, 0
-        for low, high, runs in pieces:
-            merger = Merger(runs, low, high, reverse, self.now, False)
-            if (first := merger.peek()) is not None:
-                break
+        for merger in mergers:
+            first = merger.peek()
             skipped += merger.skipped + 1
-        if known_gap or skipped + (first is not None and merger.skipped) >= WORTH_A_GAP_ROWS:
+            if first is not None:
+                mergers = chain([merger], mergers)
+                break
+        if known_gap or skipped > WORTH_A_GAP_ROWS:
             self._note_gap(*scan, first)
-        if first is not None:
-            yield merger
-        for low, high, runs in pieces:
-            yield Merger(runs, low, high, reverse, self.now, False)
+        return mergers
 
     def rows(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
         """The live keys with their entries, still encoded."""
-        for merger in self.mergers(start, stop):
-            yield from merger
+        return chain.from_iterable(self.mergers(start, stop))
 
     def _note_gap(self, start: bytes, stop: bytes, reverse: bool, first: bytes | None) -> None:
         if self.sequence < 0:

@@ -9,7 +9,7 @@ A table's data blocks, its index and the records of the log all have this layout
 """
 
 import struct
-from bisect import bisect_left
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from lsmkv._twins import twin
@@ -53,12 +53,20 @@ def unpack_block(block: Buffer) -> tuple[list[bytes], list[bytes]]:
 @twin
 def search_block(block: Buffer, key: bytes) -> bytes | None:
     """The entry of `key` in a sorted block that has been checked, or None. O(log n)."""
-    data, offsets = bytes(block), _offsets(block)
+    data = bytes(block)
+    offsets = _offsets(data)
     count = len(offsets) // 2
-    row = bisect_left(range(count), key, key=lambda i: data[offsets[i] : offsets[i + 1]])
-    if row == count or data[offsets[row] : offsets[row + 1]] != key:
-        return None
-    return data[offsets[count + row] : offsets[count + row + 1]]
+    low, high = 0, count
+    while low < high:
+        row = (low + high) // 2
+        found = data[offsets[row] : offsets[row + 1]]
+        if found == key:
+            return data[offsets[count + row] : offsets[count + row + 1]]
+        if found < key:
+            low = row + 1
+        else:
+            high = row
+    return None
 
 
 @twin
@@ -83,4 +91,9 @@ def offset_at(block: Buffer, piece: int) -> int:
 
 
 def _offsets(block: Buffer) -> tuple[int, ...]:
-    return struct.unpack_from(f"<{OFFSET.unpack_from(block)[0] // OFFSET.size}I", block)
+    return _offsets_format(OFFSET.unpack_from(block)[0]).unpack_from(block)
+
+
+@lru_cache(maxsize=1024)
+def _offsets_format(first: int) -> struct.Struct:
+    return struct.Struct(f"<{first // OFFSET.size}I")

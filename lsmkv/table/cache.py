@@ -1,40 +1,37 @@
 """The cache for blocks that had to be decompressed or fetched. Mapped blocks need none."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Hashable
 
 ENTRY_OVERHEAD_BYTES = 256  # what Python spends on one more item
 
 
 class BlockCache:
-    """Forgets the least recently used blocks once it holds more than `capacity_bytes`."""
+    """Forgets the blocks that were used least recently, half of `capacity_bytes` at a time.
+
+    Blocks go into the young half. When that is full it becomes the old half, and what was in the
+    old half and not used again is dropped. Unlike an exact order, this needs no lock.
+    """
 
     def __init__(self, capacity_bytes: int) -> None:
         self.capacity_bytes = capacity_bytes
         self.reset()
 
     def reset(self) -> None:
-        self.size_bytes = 0
-        self._blocks: OrderedDict[Hashable, bytes] = OrderedDict()
-        self._lock = threading.RLock()
+        self._young: dict[Hashable, bytes] = {}
+        self._old: dict[Hashable, bytes] = {}
+        self._room_bytes = self.capacity_bytes // 2
 
     def get(self, key: Hashable) -> bytes | None:
-        if key not in self._blocks:
-            return None
-        with self._lock:
-            block = self._blocks.get(key)
-            if block is not None:
-                self._blocks.move_to_end(key)
-            return block
+        block = self._young.get(key)
+        if block is None and (block := self._old.pop(key, None)) is not None:
+            self.put(key, block)
+        return block
 
     def put(self, key: Hashable, block: bytes) -> None:
         size = len(block) + ENTRY_OVERHEAD_BYTES
-        with self._lock:
-            if size > self.capacity_bytes or key in self._blocks:
+        if size > self._room_bytes:
+            if size > self.capacity_bytes // 2:
                 return
-            self.size_bytes += size
-            self._blocks[key] = block
-            while self.size_bytes > self.capacity_bytes and self._blocks:
-                _, oldest = self._blocks.popitem(last=False)
-                self.size_bytes -= len(oldest) + ENTRY_OVERHEAD_BYTES
+            self._old, self._young, self._room_bytes = self._young, {}, self.capacity_bytes // 2
+        self._room_bytes -= size
+        self._young[key] = block

@@ -8,6 +8,7 @@ import struct
 import lz4.block
 import zstandard
 
+from lsmkv._twins import twin
 from lsmkv.codec.hashing import Buffer, checksum
 from lsmkv.errors import CorruptionError
 
@@ -30,6 +31,7 @@ def frame(payload: Buffer, offset: int, codec: int = NONE) -> bytes:
     return body + CHECKSUM.pack(checksum(body, offset))
 
 
+@twin
 def unframe(data: Buffer, offset: int) -> Buffer:
     """The payload of the frame `data`, which was read at `offset`."""
     end = len(data) - CHECKSUM.size

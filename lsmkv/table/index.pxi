@@ -131,6 +131,11 @@ cdef class Index:
             raise IndexError("no such block")
         return self.bounds[number] >> 1, self.bounds[number + 1] >> 1
 
+    def block_for(self, bytes key not None):
+        if self.count == 0:
+            return pack_block([], [])
+        return self.block(min(self.heads.first_from(slice_of(key)), self.count - 1))
+
     def block(self, size_t number):
         return self.fetch(*self.span(number))
 
@@ -144,12 +149,13 @@ cdef class Index:
             return False
         cdef uint64_t start = self.bounds[number] >> 1, end = self.bounds[number + 1] >> 1
         cdef Slice payload = slice_at(self.mapping.data + start, end - start - FRAME_BYTES)
+        cdef size_t line
         if not self.bounds[number] & 1:
+            for line in range(min(payload.size, 4096) // 64):
+                prefetch(payload.data + 64 * line)
             if payload.data[payload.size] != 0 or not is_block(payload):
                 return False
-            if load64(payload.data + payload.size + 1) != checksum_of(
-                slice_at(payload.data, payload.size + 1), start
-            ):
+            if not is_frame(slice_at(payload.data, end - start), start):
                 return False
             self.bounds[number] |= 1
         block[0] = block_over(payload)

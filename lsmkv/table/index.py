@@ -7,7 +7,7 @@ from itertools import pairwise
 from lsmkv._twins import twin
 from lsmkv.codec.hashing import Buffer
 from lsmkv.errors import CorruptionError
-from lsmkv.table.block import unpack_block
+from lsmkv.table.block import pack_block, unpack_block
 from lsmkv.table.frame import FRAME_BYTES, NONE
 from lsmkv.table.layout import BLOCK_END, HEADER_BYTES
 
@@ -47,6 +47,12 @@ class Index:
     def span(self, number: int) -> tuple[int, int]:
         """Where a block starts and ends in the file."""
         return self._bounds[number], self._bounds[number + 1]
+
+    def block_for(self, key: bytes) -> Buffer:
+        """The block that `locate` names, or else the last. With no blocks, one with no rows."""
+        if not self._last_keys:
+            return pack_block([], [])
+        return self.block(bisect_left(self._last_keys, key, 0, len(self._last_keys) - 1))
 
     def block(self, number: int) -> Buffer:
         start, end = self._bounds[number], self._bounds[number + 1]

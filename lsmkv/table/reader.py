@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import TypeVar
 
+from lsmkv._lazy import lazy
 from lsmkv.codec.envelope import unwrap
 from lsmkv.codec.hashing import Buffer
 from lsmkv.errors import CorruptionError
@@ -28,6 +30,8 @@ from lsmkv.table.layout import (
 from lsmkv.table.ranges import Ranges
 
 T = TypeVar("T")
+
+_cache_bases = count(step=1 << 40)  # further apart than any table is long
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,16 +56,15 @@ class Table:
             raise CorruptionError(reason, self.file.path, min(self.file.size, info.file_bytes))
         self.info = info
         self.source = BlockSource(self.file, cache)
-        self._tail: Tail | None = None
 
-    @property
+    @lazy
     def tail(self) -> Tail:
         """The filter, the index and the range tombstones. One read, the first time."""
-        return self._tail or self.load_tail()
+        return self.load_tail()
 
     @property
     def has_tail(self) -> bool:
-        return self._tail is not None
+        return "tail" in vars(self)
 
     def load_tail(self, fetched: Buffer | None = None) -> Tail:
         """Check the tail and keep it. `fetched` is its bytes, where the caller has them."""
@@ -69,7 +72,7 @@ class Table:
         if tail.footer.fingerprint != self.info.fingerprint:
             reason = "it is not the table that the manifest names"
             raise CorruptionError(reason, self.file.path, self.file.size - FOOTER_BYTES)
-        self._tail = tail
+        vars(self)["tail"] = tail
         return tail
 
     def blocks(self, start: bytes, stop: bytes, reverse: bool) -> Iterator[Buffer]:
@@ -115,20 +118,20 @@ class BlockSource:
     def __init__(self, file: ReadableFile, cache: BlockCache) -> None:
         self.file = file
         self.cache = cache
-        self._identity = object()  # never equal to that of another file, as a name could be
+        self._base = next(_cache_bases)  # plus a block's offset, its key in the cache
         self.held: dict[int, Buffer] = {}  # blocks fetched ahead of their lookups, by offset
 
     def fetch(self, start: int, end: int) -> Buffer:
         """One block, through the cache."""
-        block: Buffer | None = self.cache.get((self._identity, start))
+        block: Buffer | None = self.cache.get(self._base + start)
         if block is None:
             block = self._open(self.held.get(start) or self.file.read(start, end), start)
             if isinstance(block, bytes):  # otherwise it is a view of the mapping
-                self.cache.put((self._identity, start), block)
+                self.cache.put(self._base + start, block)
         return block
 
     def is_cached(self, start: int) -> bool:
-        return self.cache.get((self._identity, start)) is not None
+        return self.cache.get(self._base + start) is not None
 
     def read_together(self, spans: Sequence[tuple[int, int]]) -> Iterator[Buffer]:
         """Blocks that lie side by side, in one read."""

@@ -1,9 +1,5 @@
 # The twin of `cut_blocks` in writer.py.
 
-cdef enum:
-    FRAME_BYTES = 9
-
-
 cdef inline size_t row_size(const Block* rows, size_t row) noexcept nogil:
     return 8 + piece_of(rows, row).size + entry_of(rows, row).size
 

@@ -134,7 +134,7 @@ def fuzz_blocks(data):
     file, ends = start_table(bodies)
     blocks, last_keys = [], []
     for start, end in pairwise([layout.HEADER_BYTES, *ends]):
-        payload = outcome(unframe, exact(file[start:end]), start)
+        payload = of_both_twins(unframe, exact(file[start:end]), start)
         rows = REFUSED if payload is REFUSED else read_block(bytes(payload))
         blocks += [] if rows is REFUSED else [(bytes(payload), *rows)]
         last_keys.append(b"" if rows is REFUSED or not rows[0] else rows[0][-1])
