@@ -60,13 +60,13 @@ def _run(filtered_path: str, unfiltered_path: str) -> None:
     chance = random.Random(SEED)
     characters = named_characters(chance)
     pairs = list(characters.items())
-    stores = (filtered_path, BITS_PER_KEY), (unfiltered_path, 0)
-    with progress(stores, "building", unit="stores") as bar:
-        for path, bits_per_key in bar:
+    with progress(pairs, "storing, twice", total=2 * len(pairs), unit="names") as bar:
+        for path, bits_per_key in (filtered_path, BITS_PER_KEY), (unfiltered_path, 0):
             with lsmkv.open(
                 path, bits_per_key=bits_per_key, memtable_bytes=MEMTABLE_BYTES, background=False
             ) as db:
                 _fill(db, pairs)
+            bar.update(len(pairs))
     with (
         lsmkv.open(filtered_path, readonly=True) as filtered,
         lsmkv.open(unfiltered_path, readonly=True) as unfiltered,
