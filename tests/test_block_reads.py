@@ -121,9 +121,12 @@ def test_compression_shrinks_text_and_stores_noise_as_it_is(open_store, compress
 def test_the_cache_saves_reads_stays_bounded_and_survives_a_scan(open_store, file_reads):
     db = open_store(compression="lz4", mmap=False, cache_bytes=50_000)
     db.bulk_load((n, bytes(100)) for n in range(5000))
-    db.get_many(range(5000))
-    cached = [*db._handle.cache._young.values(), *db._handle.cache._old.values()]
-    assert 40_000 < sum(len(block) + ENTRY_OVERHEAD_BYTES for block in cached) <= 50_000
+    cache, sizes = db._handle.cache, []
+    for key in range(5000):
+        db.get(key)
+        cached = [*cache._young.values(), *cache._old.values()]
+        sizes.append(sum(len(block) + ENTRY_OVERHEAD_BYTES for block in cached))
+    assert 40_000 < max(sizes) <= 50_000
     assert len(db) == 5000
     file_reads.clear()
     db.get_many(range(4900, 5000))

@@ -1,0 +1,29 @@
+"""Imports point one way."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parent.parent / "lsmkv"
+TOP_DOWN = ["cli", "dask", "xray", "store", "upkeep", "engine", "table", "filters", "codec", "fs"]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def modules_of(layer):
+    return sorted([*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")])
+
+
+@pytest.mark.parametrize("layer", TOP_DOWN[1:])
+def test_no_layer_imports_one_above_it(layer):
+    above = tuple(f"lsmkv.{name}." for name in TOP_DOWN[: TOP_DOWN.index(layer)])
+    found = [(path.name, name) for path in modules_of(layer) for name in imports_of(path)]
+    assert found
+    assert [(file, name) for file, name in found if f"{name}.".startswith(above)] == []
