@@ -1,8 +1,9 @@
 """`lsmkv.verify`: reads all of a store, and reports what is wrong with it."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from lsmkv import fs
 from lsmkv._text import printable
@@ -37,15 +38,18 @@ class VerifyReport:
         return "\n".join([*map(printable, self.problems), summary])
 
 
-def verify(path: str | os.PathLike[str]) -> VerifyReport:
+def verify(
+    path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
+) -> VerifyReport:
     """Read every byte of the store at `path`. It writes nothing, and works beside a live writer.
 
     Beyond checksums, it checks the order of the keys, the counts, that each key and value decodes,
     and that each filter holds every key of its table. Damage goes into the report. A missing store
-    is a FileNotFoundError, and a foreign or newer one a FormatError.
+    is a FileNotFoundError, and a foreign or newer one a FormatError. `storage_options` are for
+    fsspec, where `path` is a URL.
     """
     # Not mapped: a bad sector must be an error, and in a mapping it would end the process.
-    return verify_files(Survey(fs.open_folder(path, mapped=False)))
+    return verify_files(Survey(fs.open_folder(path, mapped=False, storage_options=storage_options)))
 
 
 def verify_files(survey: Survey, progress: Callable[[int], object] = no_progress) -> VerifyReport:
