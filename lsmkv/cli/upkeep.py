@@ -66,7 +66,7 @@ def compact(path: str) -> None:
 @store_argument
 @click.argument("destination")
 def backup(path: str, destination: str) -> None:
-    """Copy a store as it is at this moment, even while a program writes.
+    """Copy a store at one moment, even while a program writes.
 
     DESTINATION must be new or an empty folder. The copy is compacted, and opens as a store.
     """
