@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "lsmkv"
-TOP_DOWN = ["cli", "dask", "xray", "store", "upkeep", "engine", "table", "filters", "codec", "fs"]
+TOP_DOWN = ["cli", "dask", "xray", "upkeep", "store", "engine", "table", "filters", "codec", "fs"]
 
 
 def imports_of(path):
