@@ -77,9 +77,10 @@ def test_a_missing_store_is_an_error_and_is_not_created(run, tmp_path, command):
 def test_a_page_never_replaces_a_file_of_the_store(db, run, tmp_path):
     before = (tmp_path / "db" / "MANIFEST").read_bytes()
     (tmp_path / "link.html").symlink_to("db/MANIFEST")
-    for output in "db/MANIFEST", "link.html":
-        status, _, err = run("report", "db", "-o", output)
-        assert (status, "inside the store" in err) == (2, True)
+    url = (tmp_path / "db").as_uri()
+    for store, output in ("db", "db/MANIFEST"), ("db", "link.html"), (url, "db/MANIFEST"):
+        status, _, err = run("report", store, "-o", output)
+        assert (status, "inside a store" in err) == (2, True)
     assert (tmp_path / "db" / "MANIFEST").read_bytes() == before
 
 

@@ -1,9 +1,7 @@
 """The regions of a table. Its footer and index say where they lie; without them, the bytes do."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,11 +14,19 @@ from lsmkv.table.block import check_block, key_at, row_count, unpack_block
 from lsmkv.table.frame import CHECKSUM, CODECS, FRAME_BYTES, NONE, unframe
 from lsmkv.table.index import Index
 from lsmkv.table.layout import FILTER_HEAD, FOOTER_BYTES, HEADER_BYTES, Filter, Footer
+from lsmkv.upkeep.frames import ReadAhead, walk_blocks
 from lsmkv.xray.dump import regions
 from lsmkv.xray.dump.regions import Field, Region
 
-COMPRESSED_FRAME_END = re.compile(b"[\x01\x02]")  # the byte that names lz4 or zstd
-SEARCH_BYTES = 64 << 10  # how far to look for the end of a compressed block, with no index
+
+class InMemory(ReadAhead):
+    """A file that has been read ahead to its end."""
+
+    def __init__(self, data: Buffer) -> None:
+        self._whole = data
+
+    def read(self, start: int, end: int) -> Buffer:
+        return self._whole[start:end]
 
 
 class Decoded(NamedTuple):
@@ -43,10 +49,10 @@ def table_regions(data: Buffer, path: str) -> Iterator[Region]:
         yield from _without_footer(data, error.reason)
         return
     yield from _data_blocks(data, footer)
-    yield from tail_regions(data, footer)
+    yield from _tail_regions(data, footer)
 
 
-def tail_regions(data: Buffer, footer: Footer) -> Iterator[Region]:
+def _tail_regions(data: Buffer, footer: Footer) -> Iterator[Region]:
     footer_offset = len(data) - FOOTER_BYTES
     bounds = footer.filter_offset, footer.index_offset, footer.properties_offset, footer_offset
     for (start, end), (name, decode) in zip(pairwise(bounds), TAIL.items(), strict=True):
@@ -63,7 +69,7 @@ def _data_blocks(data: Buffer, footer: Footer) -> Iterator[Region]:
         index = Index(payload, footer.filter_offset, None, lambda start, end: data[start:end])
         spans: Iterable[tuple[int, int]] = map(index.span, range(len(index)))
     except CorruptionError:
-        spans = _walk(data[: footer.filter_offset])
+        spans = walk_blocks(InMemory(data), footer.filter_offset)
     end = HEADER_BYTES
     for number, (start, end) in enumerate(spans):
         yield _framed(data, start, end, f"block {number}", _block)
@@ -74,7 +80,7 @@ def _data_blocks(data: Buffer, footer: Footer) -> Iterator[Region]:
 def _without_footer(data: Buffer, reason: str) -> Iterator[Region]:
     """Most often the file was cut short. Its blocks still follow one another from the start."""
     end = HEADER_BYTES
-    for number, (start, end) in enumerate(_walk(data)):
+    for number, (start, end) in enumerate(walk_blocks(InMemory(data), len(data))):
         yield _framed(data, start, end, f"block {number}", _block)
     for name, size_at in ("filter", _filter_size), ("index", regions.block_size):
         size = size_at(data, end)
@@ -90,21 +96,6 @@ def _filter_size(data: Buffer, start: int) -> int | None:
         return None
     bits: int = FILTER_HEAD.unpack_from(data, start)[2]
     return FILTER_HEAD.size + bits // 8
-
-
-def _walk(data: Buffer) -> Iterator[tuple[int, int]]:
-    """The spans of the sound blocks that follow the header, found with no index."""
-    start = HEADER_BYTES
-    while end := next(filter(partial(_is_frame, data, start), _likely_ends(data, start)), None):
-        yield start, end
-        start = end
-
-
-def _likely_ends(data: Buffer, start: int) -> Iterator[int]:
-    if size := regions.block_size(data, start):
-        yield start + size + FRAME_BYTES
-    for codec in COMPRESSED_FRAME_END.finditer(data, start, start + SEARCH_BYTES):
-        yield codec.start() + FRAME_BYTES
 
 
 def _is_frame(data: Buffer, start: int, end: int) -> bool:
