@@ -12,7 +12,7 @@ from lsmkv.cli.exported import line_of
 from lsmkv.codec.keys import Key, encode_key
 from lsmkv.codec.values import encode_value
 from lsmkv.engine.view import View
-from lsmkv.fs import LocalReader
+from lsmkv.fs import URL_SCHEME, LocalReader, open_folder
 from lsmkv.store.explain import explain as explain_lookup
 from lsmkv.store.wording import counted
 from lsmkv.xray.dump import HEADING, kind_of, region_lines
@@ -68,7 +68,7 @@ def dump(path: str, brief: bool, as_bytes: bool, at: int | None) -> None:
     """
     if brief and as_bytes:
         raise click.UsageError("give --brief or --bytes, not both")
-    data = _contents(path)
+    path, data = _fetched(path) if URL_SCHEME.match(path) else (path, _contents(path))
     kind = kind_of(data, path)
     if at is not None and at >= len(data):
         raise ValueError(f"{path} has no offset {at}: it has {counted(len(data), 'byte')}")
@@ -85,6 +85,14 @@ def dump(path: str, brief: bool, as_bytes: bool, at: int | None) -> None:
     if damaged:
         count = counted(len(damaged), "damaged region")
         raise click.ClickException(f"{path} has {count}, starting at offset {damaged[0]}")
+
+
+def _fetched(url: str) -> tuple[str, memoryview]:
+    """The URL without any credentials, and the whole of its file."""
+    address, mark, query = url.partition("?")
+    parent, _, name = address.rpartition("/")
+    folder = open_folder(parent + mark + query)
+    return folder.path_of(name), memoryview(folder.read(name))
 
 
 def _contents(path: str) -> memoryview:
