@@ -88,9 +88,11 @@ def s3_server():
         }
         command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())]
         log = Path(folder, "log")
+        # It would make an admin of any key that it finds in its environment.
+        env = {name: value for name, value in os.environ.items() if value not in (KEY, SECRET)}
         with (
             log.open("wb") as out,
-            subprocess.Popen(command, cwd=folder, stdout=out, stderr=out) as server,
+            subprocess.Popen(command, cwd=folder, env=env, stdout=out, stderr=out) as server,
         ):
             try:
                 _wait_until_writable(server, ports["s3.port"], log)
