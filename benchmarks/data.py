@@ -18,7 +18,7 @@ def random_keys(count, seed=1):
 
 def value_of(key, size=VALUE_BYTES):
     """A value that its key decides, so that any answer can be checked. It compresses by half."""
-    start = key[0] << 8 | key[1]
+    start = key[-2] << 8 | key[-1]
     return (key + _NOISE[start : start + size // 2 - KEY_BYTES]) * 2
 
 

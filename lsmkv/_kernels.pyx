@@ -1,4 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+# cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """The compiled twins, built as one module so that they can inline each other.
 
 Each included file stands beside the Python module that specifies it. A twin holds no policy, lock
