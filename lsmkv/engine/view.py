@@ -90,9 +90,10 @@ class View:
         known_gap = scan in self.state.gaps
         if known_gap:
             start, stop = self._past_gap(*scan)
+        mergers: Iterator[Merger]
         if self.has_ranges:
             pieces = segments(self.runs, start, stop, reverse)
-            mergers = iter(Merger(runs, a, b, reverse, self.now, False) for a, b, runs in pieces)
+            mergers = (Merger(runs, a, b, reverse, self.now, False) for a, b, runs in pieces)
         else:
             mergers = iter([Merger(self.runs, start, stop, reverse, self.now, False)])
         first, skipped = None, 0
