@@ -54,9 +54,12 @@ class Simulation:
         self.guard = lambda work: work()  # a place to interrupt
 
     def run(self, steps):
+        return self.play([self.step] * steps)
+
+    def play(self, actions):
         with mock.patch.object(time, "time", lambda: 1e9):  # deadlines are among the files' bytes
-            for _ in range(steps):
-                self.step()
+            for action in actions:
+                action()
             self.finish()
         return self.counts
 
@@ -103,9 +106,9 @@ class Simulation:
             self.promises.settled(self.read(self.promises.after_kill))
         self.check_crashes()
 
-    def write(self):
+    def write(self, *kinds):
         promises = self.promises
-        write = random_write(self.random, promises.now)
+        write = random_write(self.random, promises.now, kinds)
         promises.begun(write.after)
         done = self.attempt(lambda: write.apply(self.db))
         found = self.read([write.after] if done else [promises.now, write.after])
@@ -160,9 +163,12 @@ class Simulation:
 
     def crash(self):
         """Go on from a crash within the last step."""
-        disk, after_kill, after_power_cut = self.luck.choice(self.last_images)
+        self.go_on_from(self.luck.choice(self.last_images), power_cut=self.luck.random() < 0.5)
+
+    def go_on_from(self, image, power_cut):
+        disk, after_kill, after_power_cut = image
         self.db = None
-        if self.luck.random() < 0.5:
+        if power_cut:
             disk, after_kill = disk.after_power_cut(self.luck), after_power_cut
         self.disk, self.promises.after_kill = disk, list(after_kill)
         self.promises.after_power_cut = list(after_power_cut)
@@ -279,9 +285,9 @@ def _in_a_destructor(frame):
     return frame is not None and frame.f_code.co_name == "__del__"
 
 
-def interrupt_trial(seed, hits):
-    """Interrupt most steps, each at a place that has been hit least. `hits` counts over trials."""
-    simulation = Simulation(seed)
+def interrupt_trial(seed, steps=1500):
+    """Interrupt most steps. The less often a place has been hit, the likelier it is to be."""
+    simulation, hits = Simulation(seed), Counter()
     simulation.crashing, random = False, Random(f"interrupts {seed}")
 
     def wanted(place):
@@ -292,4 +298,4 @@ def interrupt_trial(seed, hits):
         return False
 
     simulation.guard = lambda work: interrupted(work, wanted)
-    return simulation.run(steps=100)
+    return simulation.run(steps)

@@ -12,9 +12,9 @@ class Write(NamedTuple):
     after: dict
 
 
-def random_write(random, before):
+def random_write(random, before, kinds=()):
     """A write to a store that holds `before`. Values are unique, so no state passes for another."""
-    (kind,) = random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+    (kind,) = random.choices(kinds or list(WEIGHTS), None if kinds else list(WEIGHTS.values()))
     return Write(kind.__name__, *kind(random, before))
 
 
