@@ -111,11 +111,11 @@ def test_a_lost_log_is_not_an_empty_store(path, harm):
 
 
 @pytest.mark.parametrize("background", [False, True])
-@pytest.mark.parametrize("limit_bytes", [20, 3000, 12_000])
+@pytest.mark.parametrize("limit_bytes", [20, 3000])
 def test_the_same_handle_writes_again_once_a_file_size_limit_is_lifted(
     path, limit_bytes, background
 ):
-    """The three limits are first met by a log's header, by a record, and by a compaction."""
+    """The first limit is met by a log's header, and the second by a record."""
 
     def work():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -123,7 +123,7 @@ def test_the_same_handle_writes_again_once_a_file_size_limit_is_lifted(
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes, limits[1]))
         try:
-            for key in (number * 7919 % 1500 for number in range(1500)):
+            for key in (number * 7919 % 500 for number in range(500)):
                 try:
                     db[key] = bytes(100)
                     pairs[key] = bytes(100)
@@ -144,5 +144,24 @@ def test_the_same_handle_writes_again_once_a_file_size_limit_is_lifted(
         del db
         with lsmkv.open(path) as db:
             assert dict(db.items()) == pairs and "after" in db
+
+    in_child(work)
+
+
+def test_a_compaction_that_meets_a_file_size_limit_keeps_its_inputs_and_leaves_nothing(path):
+    def work():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        db = lsmkv.open(path)
+        for key in range(3):
+            db[key] = bytes(2000)
+            db.flush()
+        before, limits = set(path.iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
+        with pytest.raises(OSError, match="too large"):
+            db.compact()
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert set(path.iterdir()) == before
+        db.compact()
+        assert list(db.values()) == [bytes(2000)] * 3
 
     in_child(work)

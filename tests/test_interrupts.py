@@ -193,7 +193,8 @@ ENDINGS = {
         "threading.Thread(target=lambda: [db.put(0, n) for n in range(10**9)], daemon=True).start()"
     ),
     "a thread in a transaction": (
-        "threading.Thread(target=(tx := db.transaction()).__enter__, daemon=True).start()"
+        "def hold():\n    with db.transaction(): time.sleep(600)\n"
+        "threading.Thread(target=hold, daemon=True).start()"
     ),
     "a close at exit": "atexit.register(db.close)",
 }
@@ -202,7 +203,7 @@ ENDINGS = {
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_an_exit_with_no_close_is_quiet_and_loses_nothing(tmp_path, ending):
     script = (
-        "import atexit, os, sys, threading, lsmkv\n"
+        "import atexit, os, sys, threading, time, lsmkv\n"
         "db = lsmkv.open(sys.argv[1], memtable_bytes=2000)\n"
         "for key in range(100): db[key] = key\n"
     )

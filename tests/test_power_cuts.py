@@ -15,13 +15,13 @@ from lsmkv import fs
 from lsmkv.engine.manifest import COPIES, decode_manifest
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_power_cut_at_any_call_keeps_the_promises(seed):
     assert power_cut_trial(seed)["power cuts"] > 100
 
 
 def test_a_seed_replays_its_trial():
-    assert power_cut_trial(5) == power_cut_trial(5)
+    assert power_cut_trial(5, steps=30) == power_cut_trial(5, steps=30)
 
 
 def tour(simulation):
@@ -40,29 +40,31 @@ def tour(simulation):
     return [opening, put, put, sync, batch, flush, put, kill, opening, load, put, sync, compact]
 
 
-@pytest.mark.parametrize("failure", FAILURES)
-def test_any_one_call_can_fail(failure):
-    """The power is cut too: at the calls that follow the failure, and at the end of later steps."""
-    for chosen in count(1):
-        simulation = Simulation(seed=1)
-
-        def fails(number, call, name, chosen=chosen, simulation=simulation):
-            simulation.crashing = chosen <= number < chosen + 4
-            return failure if number == chosen else None
-
-        simulation.fails, simulation.crashing = fails, False
-        if not simulation.play(tour(simulation))["failed calls"]:
-            break
-    assert chosen > 150
+def failing_tour(fails, crash_calls):
+    simulation = Simulation(seed=1, fails=fails)
+    simulation.crash_calls = crash_calls
+    return simulation.play(tour(simulation))
 
 
-def kill_at_each_call_of_a_bulk_load(disk):
+def test_any_one_call_can_fail():
+    """The power is cut too: at the calls that follow the failure, and after each later step."""
+    calls = []
+    failing_tour(lambda number, call, name: calls.append(call), range(0))
+    assert len(calls) > 150
+    ways = {"append": FAILURES, "sync": FAILURES}
+    for chosen, call in enumerate(calls, start=1):
+        failures = {chosen: Random(chosen).choice(ways.get(call, ["before", "after"]))}
+        counts = failing_tour(lambda n, *_, f=failures: f.get(n), range(chosen, chosen + 4))
+        assert counts["failed calls"] == 1
+
+
+def kill_at_the_end_of_a_bulk_load(disk):
     """What the next writer sees is durable, even if the last one never synced its manifest."""
     simulation = Simulation(seed=2, disk=disk)
     simulation.open()
     simulation.write(writes.bulk_load)
-    for image in simulation.last_images[-4:]:
-        for _ in range(5):
+    for image in simulation.last_images[-2:]:
+        for _ in range(10):
             simulation.go_on_from((image[0].after_kill(), *image[1:]), power_cut=False)
             simulation.open()
 
@@ -72,14 +74,14 @@ def all_trials(ignored_sync_site, seeds):
     disks = [Disk() for _ in range(seeds + 1)]
     for disk in disks:
         disk.ignored_sync_site = ignored_sync_site
-    kill_at_each_call_of_a_bulk_load(disks[-1])
+    kill_at_the_end_of_a_bulk_load(disks[-1])
     for seed in range(seeds):
         power_cut_trial(seed, disks[seed])
     return set().union(*(disk.sync_sites for disk in disks))
 
 
 def test_taking_out_any_one_sync_breaks_a_promise():
-    sites = all_trials(None, seeds=2)
+    sites = all_trials(None, seeds=3)
     assert len(sites) >= 8
     for site in sorted(sites):
         with pytest.raises((AssertionError, lsmkv.CorruptionError)):

@@ -6,6 +6,7 @@ import multiprocessing
 import operator
 import os
 import pickle
+import shutil
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -31,6 +32,11 @@ def wait_until(number):
         time.sleep(0.001)
 
 
+def assert_locked(path):
+    with pytest.raises(lsmkv.LockedError, match="lock_timeout"):
+        lsmkv.open(path)
+
+
 def files_of(path):
     return {file.name: (file.stat().st_mtime_ns, file.read_bytes()) for file in path.iterdir()}
 
@@ -49,8 +55,7 @@ def test_the_lock_of_a_killed_writer_is_free(path):
 
     with Child(hold):
         wait_until(ready)
-        with pytest.raises(lsmkv.LockedError, match="lock_timeout"):
-            lsmkv.open(path)
+        assert_locked(path)
     with lsmkv.open(path) as db:
         assert db[1] == 1
 
@@ -59,9 +64,8 @@ def test_a_second_open_in_one_process_leaves_the_first_its_lock(path, open_store
     db = open_store()
     (tmp_path / "link").symlink_to(path)
     for second in [path, tmp_path / "link"]:
-        with pytest.raises(lsmkv.LockedError):
-            lsmkv.open(second)
-    in_child(lambda: pytest.raises(lsmkv.LockedError, lsmkv.open, path))
+        assert_locked(second)
+    in_child(lambda: assert_locked(path))
     db[1] = 1
 
 
@@ -182,8 +186,7 @@ def test_a_forked_child_cannot_use_or_harm_a_writable_store(path, open_store):
             with pytest.raises(lsmkv.Error, match="fork"):
                 call()
         db.close()
-        with pytest.raises(lsmkv.LockedError):
-            lsmkv.open(path)
+        assert_locked(path)
 
     in_child(use)
     assert files_of(path) == before
@@ -316,3 +319,12 @@ def test_a_copy_of_a_read_only_store_is_a_handle_of_its_own(db, open_store, dupl
     with duplicate(reader) as other:
         reader.close()
         assert other[1] == 1
+
+
+def test_storage_options_travel_with_a_store_at_a_url(db, path):
+    pytest.importorskip("fsspec")
+    db[1] = "one"
+    db.close()
+    archive = shutil.make_archive(path, "zip", path.parent, path.name)
+    with lsmkv.open("zip://db", readonly=True, storage_options={"fo": archive}) as reader:
+        assert pickle.loads(pickle.dumps(reader))[1] == "one"

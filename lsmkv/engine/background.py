@@ -46,6 +46,10 @@ class Worker:
         if self._thread.is_alive() and not self.is_this_thread():
             self._thread.join()
 
+    @property
+    def ident(self) -> int | None:
+        return self._thread.ident
+
     def is_this_thread(self) -> bool:
         return self._thread is threading.current_thread()
 
@@ -64,7 +68,8 @@ class Worker:
                     pass
                 nap = nap_seconds()
             except Exception as error:
-                failed(error)
+                if not self._stopping:  # or else the job is dropped, or done again by `close`
+                    failed(error)
                 nap = None
 
 
@@ -86,7 +91,10 @@ class Background:
         """Raise the error of a job that failed, once. It is tried again at the next wake."""
         failure, self.failure = self.failure, None
         if failure is not None:
-            raise failure
+            try:
+                raise failure
+            finally:
+                del failure  # or it and this frame form a cycle, which keeps a dropped store locked
 
     def wake(self) -> None:
         """There may be work."""
@@ -112,6 +120,15 @@ class Background:
             worker.stop()
         for worker in self.workers:
             worker.join()
+
+    def dismiss_workers(self) -> None:
+        """Cut their jobs short. Whoever still writes does the jobs from now on."""
+        for worker in self.workers:
+            worker.stop()
+            self.jobs.dismissed.add(worker.ident)
+        self.stop()
+        self.workers = []
+        self.jobs.dismissed.clear()  # a new thread may get the number of an old one
 
     def _too_many_runs(self) -> bool:
         return len(policy.young_runs(self.jobs.catalog.manifest.runs)) >= policy.YOUNG_RUNS_TO_STALL

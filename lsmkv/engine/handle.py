@@ -168,18 +168,12 @@ class WritableHandle:
         self.writer = cast(Writer, CLOSED)
         self._writer.stop()
         self._background.stop()
+        self._background.failure = None  # its traceback would keep the job's files open
         # No thread may still be about to change a file when the next writer comes in.
         with jobs.load_lock, jobs.flush_lock, jobs.compaction_lock, self.catalog.lock:
             self.catalog.seal(CLOSED)
             jobs.logs.clear()
             self._lock.close()
-
-    def stop_workers(self) -> None:
-        """Cut the background jobs short. Whoever still writes does them from now on."""
-        self._background.jobs.cancelled = True
-        self._background.stop()
-        self._background.workers, self._background.failure = [], None
-        self._background.jobs.cancelled = False
 
     def _shut(self, refusal: Refusal) -> None:
         self.present.shut(refusal)
@@ -209,7 +203,7 @@ def _at_exit() -> None:
     """A worker must not be inside a kernel while the interpreter is taken apart."""
     for handle in list(_handles):
         if isinstance(handle, WritableHandle) and not handle.present.gate.refuse:
-            handle.stop_workers()
+            handle._background.dismiss_workers()
 
 
 os.register_at_fork(after_in_child=_after_fork)

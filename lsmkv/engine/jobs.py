@@ -27,7 +27,8 @@ class Jobs:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self.logs: dict[int, Log] = {}  # those of this handle's memtables, by number
-        self.cancelled = False
+        self.cancelled = False  # ends the jobs of all threads,
+        self.dismissed: set[int | None] = set()  # and this those of some
         self.load_lock = threading.RLock()
         self.flush_lock = threading.RLock()
         self.compaction_lock = threading.RLock()
@@ -147,7 +148,7 @@ class Jobs:
         """`progress`, made to end the work once the store closes."""
 
         def report(done_bytes: int) -> None:
-            if self.cancelled:
+            if self.cancelled or threading.get_ident() in self.dismissed:
                 raise ClosedError("the store is closed")
             progress(done_bytes)
 

@@ -6,8 +6,7 @@ So a write that raised may show after a crash, but not once a later write or syn
 """
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
 from typing import TypeVar
 
 from lsmkv.engine.background import Background
@@ -99,9 +98,8 @@ class Writer:
             finally:
                 self._busy, self._owner = False, None
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        """The same for the block of a `with`, which Ctrl-C can make let go late."""
+    def exclusive(self) -> Generator[None, None, None]:
+        """The same from `next` until `close`, which is safe wherever Ctrl-C has come."""
         with self.lock:
             self._check_free()
             try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, ExitStack
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
@@ -73,15 +72,14 @@ class Transaction(Batch, Reading):
         super().__init__(store)
         self._gate = store._gate
         self._overlay = Memtable()
-        self._exclusive: AbstractContextManager[object] = ExitStack()
+        self._exclusive = store._handle.writer.exclusive()
 
     def __enter__(self) -> Self:
         super().__enter__()
         try:
-            self._exclusive = self._store._handle.writer.exclusive()
-            self._exclusive.__enter__()
+            next(self._exclusive)
         except BaseException:
-            self._keys, self._exclusive = None, ExitStack()
+            self._let_go()
             raise
         return self
 
@@ -101,7 +99,7 @@ class Transaction(Batch, Reading):
 
     def _let_go(self) -> None:
         self._keys = None
-        self._exclusive.__exit__(None, None, None)
+        self._exclusive.close()
         self._watch = None
 
     def __delitem__(self, key: Key) -> None:

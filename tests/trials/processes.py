@@ -64,7 +64,7 @@ def kill_trial(seed, path, kills=10):
 
 
 def signal_trial(seed, path, signals=50):
-    """Real signals, which raise KeyboardInterrupt as Ctrl-C does, wherever a write happens to be."""
+    """Real signals, which raise KeyboardInterrupt as Ctrl-C does, wherever a write is."""
     random, state, counts = Random(seed), {}, Counter()
     armed = False
 

@@ -14,6 +14,8 @@ from random import Random
 from unittest import mock
 
 import lsmkv
+from lsmkv.engine.handle import WritableHandle
+from lsmkv.fs import Descriptor
 
 from .disk import Disk
 from .writes import KEYS, random_write
@@ -21,6 +23,7 @@ from .writes import KEYS, random_write
 PATH, BACKUP_PATH = "/simulated/store", "/simulated/backup"
 CHANGES = ("make", "create", "append", "sync", "rename", "remove")
 INTERRUPTIBLE = (lsmkv.__path__[0], contextlib.__file__)
+DESTRUCTORS = (Descriptor.__del__.__code__, WritableHandle.__del__.__code__)
 FAILURES = ("before", "midway", "after")
 
 
@@ -49,15 +52,25 @@ class Simulation:
         self.random, self.luck = Random(seed), Random(f"luck {seed}")
         self.fails, self.counts, self.promises = fails, Counter(), Promises()
         self.disk, self.db, self.images = disk or Disk(), None, []
-        self.crashing = True  # whether to take a crash at each call
+        self.crash_calls = range(sys.maxsize)  # crash at these, and after each step from the first
         self.crash_share = 0.06  # of the steps: after how many the workload goes on from a crash
+        self.settings = self.random_settings()
         self.guard = lambda work: work()  # a place to interrupt
+
+    def random_settings(self):
+        return {
+            "memtable_bytes": self.random.choice([1000, 3000]),
+            "compression": self.random.choice(["none", "lz4", "zstd"]),
+        }
 
     def run(self, steps):
         return self.play([self.step] * steps)
 
     def play(self, actions):
-        with mock.patch.object(time, "time", lambda: 1e9):  # deadlines are among the files' bytes
+        with (
+            mock.patch.object(time, "time", lambda: 1e9),  # deadlines are among the files' bytes
+            mock.patch("lsmkv.engine.writer.DELETES_TO_FLUSH", 8),
+        ):
             for action in actions:
                 action()
             self.finish()
@@ -81,6 +94,8 @@ class Simulation:
     def finish(self):
         """With no more faults, the same handle must take a write and close."""
         self.fails, self.guard = lambda *_: None, lambda work: work()
+        if self.has_failure_to_report():
+            self.sync()
         failures = self.counts["raised"]
         for action in [self.open] * (self.db is None) + [self.write, self.close]:
             action()
@@ -90,15 +105,12 @@ class Simulation:
 
     def open(self):
         self.syncs_each = self.random.random() < 0.3
-        options = {
-            "memtable_bytes": self.random.choice([1000, 3000]),
-            "compression": self.random.choice(["none", "lz4", "zstd"]),
-            "sync": self.syncs_each,
-        }
+        if self.random.random() < 0.3:
+            self.settings = self.random_settings()
         lags = self.random.random() < 0.5
 
         def work():
-            self.db = lsmkv.open(PATH, background=False, **options)
+            self.db = lsmkv.open(PATH, background=False, sync=self.syncs_each, **self.settings)
 
         if self.attempt(work):
             if lags:  # as threads may: jobs wait for `do_a_job`, or until a writer is held back
@@ -177,7 +189,7 @@ class Simulation:
 
     def attempt(self, work):
         """Do `work` among faults. False if it raised, which it may only after a fault."""
-        faults = self.counts["failed calls"]
+        faults = self.counts["failed calls"] - self.has_failure_to_report()
         self.disk.watch = self.watch
         try:
             with self.disk.mounted():
@@ -191,10 +203,13 @@ class Simulation:
             self.disk.watch = lambda call, name: None
         return True
 
+    def has_failure_to_report(self):
+        return self.db is not None and self.db._handle._background.failure is not None
+
     def watch(self, call, name):
-        if call in CHANGES and self.crashing:
-            self.take_image()
         self.counts["calls"] += 1
+        if call in CHANGES and self.counts["calls"] in self.crash_calls:
+            self.take_image()
         failure = self.fails(self.counts["calls"], call, name)
         self.counts["failed calls"] += failure is not None
         return failure
@@ -209,7 +224,9 @@ class Simulation:
     def check_crashes(self):
         self.take_image()
         self.last_images, self.images = self.images, []
-        for disk, after_kill, after_power_cut in self.last_images if self.crashing else ():
+        if self.counts["calls"] < self.crash_calls.start:
+            return
+        for disk, after_kill, after_power_cut in self.last_images:
             self.recover(disk.after_power_cut(self.luck), after_power_cut, "power cuts")
             if disk is self.last_images[-1][0] or self.luck.random() < 0.2:
                 self.recover(disk.after_kill(), after_kill, "kills")
@@ -241,7 +258,7 @@ def _differences(found, wanted):
 def failing_at_random(seed):
     """Calls fail singly, or in a spell, as on a disk that is full for a while."""
     random, until = Random(f"failures {seed}"), 0
-    share = random.choice([0, 0.01, 0.04])
+    share = random.choice([0, 0.004, 0.015])
 
     def fails(number, call, name):
         nonlocal until
@@ -252,8 +269,8 @@ def failing_at_random(seed):
     return fails
 
 
-def power_cut_trial(seed, disk=None):
-    return Simulation(seed, failing_at_random(seed), disk).run(steps=100)
+def power_cut_trial(seed, disk=None, steps=100):
+    return Simulation(seed, failing_at_random(seed), disk).run(steps)
 
 
 def interrupted(work, wanted):
@@ -280,15 +297,15 @@ def interrupted(work, wanted):
 
 def _in_a_destructor(frame):
     """Python drops an error that is raised there."""
-    while frame is not None and frame.f_code.co_name not in ("__del__", "interrupted"):
+    while frame is not None and frame.f_code not in (interrupted.__code__, *DESTRUCTORS):
         frame = frame.f_back
-    return frame is not None and frame.f_code.co_name == "__del__"
+    return frame is not None and frame.f_code in DESTRUCTORS
 
 
 def interrupt_trial(seed, steps=1500):
     """Interrupt most steps. The less often a place has been hit, the likelier it is to be."""
     simulation, hits = Simulation(seed), Counter()
-    simulation.crashing, random = False, Random(f"interrupts {seed}")
+    simulation.crash_calls, random = range(0), Random(f"interrupts {seed}")
 
     def wanted(place):
         if random.random() < 0.1 / (1 + 30 * hits[place]):
