@@ -74,6 +74,7 @@ def finish_table(file, tail_bodies, footer=b""):
         limit=AFTER_ALL,
         file_bytes=len(file),
         tail_offset=offsets[0],
+        entries=1,  # with 0, a lookup would not look
         range_tombstones=1,
     )
     return Table(folder, info, BlockCache(0))
