@@ -6,7 +6,7 @@ from itertools import count
 from random import Random
 
 import pytest
-from trials import writes
+from trials import races, writes
 from trials.disk import Disk
 from trials.simulation import FAILURES, PATH, Simulation, power_cut_trial
 
@@ -18,6 +18,11 @@ from lsmkv.engine.manifest import COPIES, decode_manifest
 @pytest.mark.parametrize("seed", range(3))
 def test_a_power_cut_at_any_call_keeps_the_promises(seed):
     assert power_cut_trial(seed)["power cuts"] > 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_threads_that_share_a_sync_each_keep_their_writes(seed):
+    assert races.thread_trial(seed)["power cuts"] > 20
 
 
 def test_a_seed_replays_its_trial():

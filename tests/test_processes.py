@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from fractions import Fraction
 
 import pytest
-from trials import processes
+from trials import processes, races
 from trials.children import Child, in_child, shared_number
 
 import lsmkv
@@ -100,6 +100,10 @@ def test_writers_that_race_to_create_a_store_take_turns(tmp_path, round):
 
 def test_each_read_only_open_beside_a_compacting_writer_sees_one_moment(path):
     assert processes.reader_trial(0, path, opens=250)["moments seen"] > 20
+
+
+def test_a_writer_may_overtake_a_reader_between_any_two_calls():
+    assert races.overtaking_trial(seed=0, opens=60)["opens"] == 60
 
 
 def test_refresh_does_not_let_an_old_log_hide_a_newer_table(open_store):

@@ -187,6 +187,8 @@ class WritableHandle:
             self._shut(FORKED)
             self.catalog.seal(FORKED)
             self._background.jobs.cancelled = True
+            self._background.jobs.logs.clear()  # or their space would be held while the child lives
+            self._writer.stop()
 
 
 Handle = ReadOnlyHandle | WritableHandle

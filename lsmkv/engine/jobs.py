@@ -38,9 +38,9 @@ class Jobs:
         thread = threading.get_ident()
         with lock:
             self.checkpoint()(0)
-            self.catalog.settle()  # or each failure would leave its tables on a full disk
             try:
                 self._working.add(thread)
+                self.catalog.settle()  # or each failure would leave its tables on a full disk
                 return job()
             finally:
                 self._working.discard(thread)

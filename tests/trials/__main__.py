@@ -12,7 +12,7 @@ import click
 
 import lsmkv
 
-from . import damage, processes, simulation, soak
+from . import damage, processes, races, simulation, soak
 
 HANG_SECONDS = 300
 
@@ -20,6 +20,8 @@ HANG_SECONDS = 300
 TRIALS = {
     "power-cuts": (lambda seed, path: simulation.power_cut_trial(seed), "power cuts"),
     "interrupts": (lambda seed, path: simulation.interrupt_trial(seed), "interrupts"),
+    "threads": (lambda seed, path: races.thread_trial(seed), "power cuts"),
+    "overtaking": (lambda seed, path: races.overtaking_trial(seed), "opens"),
     "signals": (processes.signal_trial, "signals"),
     "kills": (processes.kill_trial, "kills"),
     "flips": (damage.flip_trial, "flips"),

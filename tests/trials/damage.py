@@ -22,9 +22,12 @@ def build(path, random, closed):
             db.put(key, pairs[key], ttl=random.choice([None, 1e10]))
         else:
             stop = key + (1 if choice < 0.995 else 10)
-            db.delete(key) if stop == key + 1 else db.delete_range(start=key, stop=stop)
+            if stop == key + 1:
+                db.delete(key)
+            else:
+                db.delete_range(start=key, stop=stop)
             pairs = {k: value for k, value in pairs.items() if not key <= k < stop}
-    db.close() if closed else db.sync()
+    (db.close if closed else db.sync)()
     files = {file.name: file.read_bytes() for file in sorted(path.iterdir())}
     db.close()
     return pairs, {name: data for name, data in files.items() if data}

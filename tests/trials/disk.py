@@ -6,6 +6,7 @@ A real kill cannot show a missing sync, as the system still holds the data. Here
 import errno
 import os
 import sys
+import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from unittest import mock
@@ -87,7 +88,8 @@ class Disk:
     def __init__(self, directories=()):
         self.directories = dict(directories)
         self.watch = lambda call, name: None
-        self.locked = set()
+        self.lock = threading.RLock()  # each call is atomic
+        self.locked = set()  # the paths that have a writer
         self.sync_sites = set()  # the file and line of each sync that was asked for
         self.ignored_sync_site = None
 
@@ -115,12 +117,13 @@ class Disk:
 
     def call(self, call, name, effect, partial_effect=lambda: None):
         failure = self.watch(call, name)
-        if failure is None:
-            return effect()
-        if failure == "after":
-            effect()
-        elif failure == "midway":
-            partial_effect()
+        with self.lock:
+            if failure is None:
+                return effect()
+            if failure == "after":
+                effect()
+            elif failure == "midway":
+                partial_effect()
         code = errno.ENOSPC if call in ("create", "append") else errno.EIO
         raise OSError(code, f"{os.strerror(code)} (simulated, in {call})", name)
 
