@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
-from hypothesis import seed, settings
+from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -204,6 +204,10 @@ class StoreAgainstDict(RuleBasedStateMachine):
             for pair in scan_of(self.model.live())[: rng.randrange(25)]:
                 assert self.db.popitem() == pair
                 self.model.delete(pair[0])
+            trim = {"stop": rng.choice(KEYS[:30])}
+            self.db.delete_range(**trim)
+            self.model.delete_range(**trim)
+            assert next(self.db.scan(), None) == next(iter(scan_of(self.model.live())), None)
             for key in rng.choice(KEYS[:30]), rng.choice(KEYS[-30:]):
                 self.db[key] = 1
                 self.model.put(key, 1)
@@ -263,6 +267,10 @@ class StoreAgainstDict(RuleBasedStateMachine):
             check_tree(copy)
         shutil.rmtree(self.folder / "backup")
 
+    @rule()
+    def verify(self):
+        assert not lsmkv.verify(self.folder / "db").problems
+
     @precondition(lambda self: len(self.snapshots) < 3)
     @rule()
     def take_snapshot(self):
@@ -292,6 +300,7 @@ def test_any_calls_agree_with_a_dict(name, memory_path, clock):
     if settings().derandomize:  # each set of options gets examples of its own
         machine = seed(name)(machine)
     examples = settings().max_examples // 16
+    phases = [Phase.generate]  # seeds do not shrink, and the attempt would take minutes
     run_state_machine_as_test(
-        machine, settings=settings(max_examples=examples, stateful_step_count=40)
+        machine, settings=settings(max_examples=examples, stateful_step_count=40, phases=phases)
     )

@@ -7,6 +7,7 @@ from reference import check_tree, shape_of, tables_of
 
 import lsmkv
 from lsmkv.engine import deletes, view
+from lsmkv.engine.memtable import Memtable
 
 MIB = 1 << 20
 
@@ -159,6 +160,26 @@ def test_popitem_does_not_step_over_the_tombstones_that_it_left(open_in_memory, 
     db.bulk_load(dict.fromkeys(range(1000)))
     assert [db.popitem()[0] for _ in range(1000)] == list(range(1000))
     assert sum(merger.skipped for merger in mergers) < 2 * 1000
+
+
+@pytest.mark.parametrize("start", [None, 0])
+def test_trimming_by_ranges_does_not_step_over_what_was_trimmed(open_in_memory, monkeypatch, start):
+    db, looked_at, first_keys = open_in_memory(memtable_bytes=32 * MIB), [], Memtable.first_keys
+    monkeypatch.setattr(
+        Memtable, "first_keys", lambda *args: looked_at.append(first_keys(*args)) or looked_at[-1]
+    )
+    db.update(dict.fromkeys(range(3000)))
+    for oldest in range(10, 3000, 10):
+        db.delete_range(start=start, stop=oldest)
+        assert next(iter(db)) == oldest
+    assert 300 < sum(map(len, looked_at)) < 5 * 3000
+
+
+def test_clear_empties_a_large_memtable(open_in_memory):
+    db = open_in_memory(memtable_bytes=32 * MIB)
+    db.update(dict.fromkeys(range(5000)))
+    db.clear()
+    assert db.stats().memtable_entries == 0
 
 
 def test_a_range_delete_reads_and_writes_as_little_over_many_keys_as_few(

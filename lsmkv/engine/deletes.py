@@ -5,7 +5,7 @@ each counts for what it hides: an entry, or more if that is large. No data block
 """
 
 from lsmkv.codec.entries import TOMBSTONE
-from lsmkv.codec.keys import just_after
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
 from lsmkv.engine.tree import bytes_between, entries_between
 from lsmkv.engine.view import State, View
 
@@ -20,6 +20,8 @@ def weight_of_ranges(state: State, spans: list[tuple[bytes, bytes]]) -> int:
     # What lies in a memtable is not known without sorting it. Only a huge batch makes that matter.
     if any(m.published[2] >= DELETES_TO_FLUSH * BYTES_PER_DELETE for m in state.memtables):
         return DELETES_TO_FLUSH
+    if (BEFORE_ALL, AFTER_ALL) in spans and state.memtables[0].published[0] >= DELETES_TO_FLUSH:
+        return DELETES_TO_FLUSH  # `clear`, which hides all of it
     runs = View(state).runs
     entries = sum(entries_between(runs, *span) for span in spans)
     return max(entries, sum(bytes_between(runs, *span) for span in spans) // BYTES_PER_DELETE)

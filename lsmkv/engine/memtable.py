@@ -104,6 +104,9 @@ class MemtableRun:
         block = self.versions.sorted_block(self.sequence)
         return BlockRun(self._block(unpack_block(block)[0]) if self.ranges else block, self.ranges)
 
+    def has_row(self, key: bytes) -> bool:
+        return self.versions.get(key, self.sequence) is not None and not self._range_deleted(key)
+
     def _block(self, keys: list[bytes]) -> bytes:
         if self.ranges:  # in a run, range tombstones hide only older runs: drop what they hide here
             keys = [key for key in keys if not self._range_deleted(key)]

@@ -91,12 +91,14 @@ class View:
         if known_gap:
             start, stop = self._past_gap(*scan)
         mergers: Iterator[Merger]
+        first, skipped = None, 0
         if self.has_ranges:
             pieces = segments(self.runs, start, stop, reverse)
             mergers = (Merger(runs, a, b, reverse, self.now, False) for a, b, runs in pieces)
+            if self.sequence and self.memtables[0].ranges:
+                skipped = WORTH_A_GAP_ROWS  # it steps over what they hide, where no merger counts
         else:
             mergers = iter([Merger(self.runs, start, stop, reverse, self.now, False)])
-        first, skipped = None, 0
         for merger in mergers:
             first = merger.peek()
             skipped += merger.skipped + 1
@@ -126,7 +128,7 @@ class View:
         if gap is None or gap.sequence > self.sequence or gap.now > self.now:
             return start, stop
         written = self.state.memtables[0].versions.journal(gap.sequence, self.sequence)
-        inside = [key for key in written if gap.low <= key < gap.high]
+        inside = [k for k in written if gap.low <= k < gap.high and self.memtables[0].has_row(k)]
         if reverse:
             return start, just_after(max(inside)) if inside else gap.low
         return min(inside, default=gap.high), stop
