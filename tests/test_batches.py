@@ -157,7 +157,7 @@ def test_a_snapshot_is_a_read_only_mapping_that_never_changes(db):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-def test_scans_that_skip_known_tombstones_miss_nothing_older_or_newer(open_store, reverse):
+def test_scans_that_skip_known_tombstones_miss_nothing_older_or_newer(open_store, clock, reverse):
     def first(reader):
         return next(reader.scan(reverse=reverse))[0]
 
