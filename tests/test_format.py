@@ -1,0 +1,176 @@
+"""Files of every format stay readable, docs/format.md is true, and newer files are refused."""
+
+import shutil
+import struct
+from pathlib import Path
+
+import msgpack
+import pytest
+import second_reader
+from fixtures import make
+from harm import files_of, tables_of
+
+import lsmkv
+from lsmkv import filters
+from lsmkv.codec.envelope import FORMAT_VERSION, wrap
+from lsmkv.engine.manifest import COPIES, MANIFEST_MAGIC
+
+FIXTURES = Path(__file__).with_name("fixtures")
+FROZEN = [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
+
+
+class Model(dict):
+    """What a script of make.py leaves in a store by READ_AT, worked out with no store."""
+
+    bulk_load = dict.update
+
+    def put(self, key, value, ttl):
+        self[key] = value
+        if ttl <= make.READ_AT - make.WRITTEN_AT:
+            del self[key]
+
+    def delete(self, key):
+        del self[key]
+
+    def delete_range(self, start, stop):
+        for number in range(start[1], stop[1]):
+            del self[start[0], number]
+
+    def flush(self):
+        pass
+
+    sync = flush
+
+
+def in_key_order(key):
+    rank = [bytes, str, int, tuple].index(type(key))
+    return rank, tuple(map(in_key_order, key)) if isinstance(key, tuple) else key
+
+
+def expected_pairs(name):
+    make.STORES[name][0](model := Model())
+    return sorted(model.items(), key=lambda pair: in_key_order(pair[0]))
+
+
+def exactly(pairs):
+    """Equality would take 1 for True, 0.0 for -0.0, and one offset from UTC for another."""
+    return list(map(repr, pairs))
+
+
+@pytest.fixture(scope="module")
+def fresh(tmp_path_factory):
+    make.make(folder := tmp_path_factory.mktemp("fixtures") / "fresh")
+    return folder
+
+
+@pytest.fixture(params=[*FROZEN, "fresh"])
+def files(request, fresh, clock):
+    clock.now = make.READ_AT
+    return fresh if request.param == "fresh" else FIXTURES / request.param
+
+
+@pytest.mark.parametrize("name", make.STORES)
+def test_a_store_is_read_whole(files, name):
+    expected, before = expected_pairs(name), files_of(files / name)
+    with lsmkv.open(files / name, readonly=True, serializer=make.Fractions) as db:
+        assert exactly(db.items()) == exactly(expected)
+        assert exactly((key, db[key]) for key, _ in expected) == exactly(expected)
+        assert [n for n in range(6) if ("gone", n) in db] == ([4] if expected else [])
+        assert not expected or db.expires_at(("gone", 4)) == make.WRITTEN_AT + make.LONG_TTL
+    assert lsmkv.verify(files / name).problems == []
+    assert files_of(files / name) == before
+
+
+@pytest.mark.parametrize("name", make.STORES)
+def test_a_store_takes_writes_and_compacts(files, name, tmp_path, open_store):
+    shutil.copytree(files / name, tmp_path / "db")
+    db = open_store(serializer=make.Fractions)
+    db[((), "the last key")] = 1
+    db.compact()
+    assert exactly(db.items()) == exactly([*expected_pairs(name), (((), "the last key"), 1)])
+
+
+@pytest.mark.parametrize("name", make.STORES)
+def test_the_format_page_is_enough_to_read_a_store(files, name):
+    found = second_reader.read_store(files / name, make.READ_AT, make.Fractions.loads)
+    assert exactly(found) == exactly(expected_pairs(name))
+
+
+@pytest.mark.parametrize("name", make.FILTERS)
+def test_a_filter_is_read_whole(files, name):
+    loaded = getattr(filters, name).from_file(files / f"{name}.filter")
+    assert all(loaded.contains_many(make.filter_items(name)))
+    assert sum(loaded.contains_many(range(1000, 3000))) < 40
+
+
+@pytest.mark.parametrize("frozen", FROZEN)
+def test_the_fixtures_hold_what_they_are_there_for(frozen):
+    for name in "plain", "lz4", "zstd":
+        with lsmkv.open(FIXTURES / frozen / name, readonly=True) as db:
+            manifest = db._handle.manifest
+        assert len({run.level for run in manifest.runs}) >= 2
+        assert any(table.tombstones for table in manifest.tables)
+        assert any(table.range_tombstones for table in manifest.tables)
+    assert len(list((FIXTURES / frozen / "unflushed").glob("*.wal"))) == 1
+    assert (FIXTURES / frozen / "ScalableBloomFilter.filter").read_bytes()[13] > 1
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Path(shutil.copytree(FIXTURES / "format-1" / "unflushed", tmp_path / "db"))
+
+
+def of_version(envelope, version=FORMAT_VERSION + 1):
+    body = envelope[:8] + struct.pack("<I", version) + envelope[12:-8]
+    return body + second_reader.checksum(body)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "change"),
+    [
+        ("MANIFEST", of_version),
+        ("MANIFEST.copy", of_version),
+        ("*.wal", lambda data: of_version(data[:36]) + data[36:]),
+        ("*.sst", lambda data: of_version(data[:20]) + data[20:-52] + of_version(data[-52:])),
+        ("*.sst", lambda data: of_version(data[:20]) + bytes(len(data) - 20)),
+    ],
+)
+def test_a_newer_file_is_refused_as_newer(store, pattern, change):
+    (file,) = store.glob(pattern)
+    file.write_bytes(newer := change(file.read_bytes()))
+
+    def scan(path, **options):
+        with lsmkv.open(path, **options) as db:
+            list(db)
+
+    def repair(path):
+        lsmkv.repair(path, path.with_name("repaired"))
+
+    for call in lsmkv.verify, repair, lambda path: scan(path, readonly=True), scan:
+        with pytest.raises(lsmkv.FormatError, match=f"{file.name} was written by a newer version"):
+            call(store)
+    assert file.read_bytes() == newer
+
+
+def test_version_0_is_damage(store):
+    (store / "MANIFEST").write_bytes(of_version((store / "MANIFEST").read_bytes(), 0))
+    assert "there is no format 0" in lsmkv.verify(store).problems[0]
+
+
+def test_hints_that_a_later_version_adds_to_the_manifest_are_ignored(store):
+    before = tables_of(store)
+    fields = msgpack.unpackb((store / "MANIFEST").read_bytes()[12:-8])
+    fields["later"] = fields["settings"]["later"] = "hint"
+    fields["runs"][0][1][0].append("hint")
+    for name in COPIES:
+        (store / name).write_bytes(wrap(MANIFEST_MAGIC, msgpack.packb(fields)))
+    assert tables_of(store) == before
+
+
+def test_a_table_with_the_same_keys_and_other_values_is_not_taken_for_ours(open_store, tmp_path):
+    for name in "ab":
+        with open_store(name) as db:
+            db["key"] = name
+    shutil.copy(next((tmp_path / "b").glob("*.sst")), tmp_path / "a")
+    with pytest.raises(lsmkv.CorruptionError, match="not the table that the manifest names"):
+        open_store("a")["key"]
