@@ -7,6 +7,7 @@ append, rename or lock, and so no log and no writer. A store gets there by being
 from __future__ import annotations
 
 import errno
+import io
 import posixpath
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -48,17 +49,17 @@ class Upload:
 
     def __init__(self, folder: RemoteFolder, name: str) -> None:
         self._folder, self._name = folder, name
-        self._parts: list[bytes] = []
+        self._data = io.BytesIO()
 
     def append(self, data: bytes | memoryview) -> None:
-        self._parts.append(bytes(data))
+        self._data.write(data)
 
     def sync(self) -> None:
         """An upload that has returned is durable."""
 
     def close(self) -> None:
-        data, self._parts = b"".join(self._parts), []
-        self._folder.upload(self._name, data)
+        with self._data:
+            self._folder.upload(self._name, self._data.getvalue())
 
 
 class RemoteFolder(Folder):
