@@ -288,6 +288,17 @@ def test_no_value_comes_to_the_client(cluster, tmp_path, monkeypatch):
     assert len(pickle.dumps(gathered)) < 5000
 
 
+def test_a_build_that_is_run_again_does_not_get_the_old_failure(cluster, tmp_path):
+    source, out = tmp_path / "source", tmp_path / "built"
+    bag = dask.bag.range(1, 1).map(lambda n: (n, source.read_text()))
+    with pytest.raises(FileNotFoundError) as kept:  # as a notebook keeps it, with its futures
+        build(bag, out)
+    source.write_text("there now")
+    build(bag, out)
+    assert contents(out) == [(0, "there now")]
+    assert "source" in str(kept.value)
+
+
 def test_a_worker_killed_while_it_writes_changes_nothing(cluster, tmp_path, monkeypatch):
     (_, options), pairs, url = cluster, mixed_pairs(6000), f"s3://{BUCKET}/survived"
     write, grave = _building.write_ranges, tmp_path / "killed"

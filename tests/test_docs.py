@@ -37,6 +37,8 @@ def run(text, name, names):
     ids=lambda page: page.stem,
 )
 def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
+    if page.stem == "cluster":
+        pytest.importorskip("dask.bag", reason="needs Dask: pip install '.[dask]'")
     monkeypatch.chdir(tmp_path)
     text = re.sub(r"(?m)^ *```.*$", "", page.read_text(encoding="utf-8"))
     run(text, str(page), {"__name__": "__main__"})

@@ -13,6 +13,7 @@ from __future__ import annotations
 import math
 import os
 import random
+import uuid
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -76,7 +77,7 @@ def build(
     folder = fs.open_folder(destination, storage_options=storage_options)
     publishing.begin(folder)
 
-    chunks = bag.map_partitions(partial(sort_partition, serializer)).persist()
+    chunks = bag.map_partitions(partial(sort_partition, uuid.uuid4().hex, serializer)).persist()
     samples: list[Sample] = chunks.map(sample_chunk).compute()
     range_bytes = shapes.table_bytes(sum(sample.size_bytes for sample in samples), settings)
     ranges = shuffled(chunks, choose_bounds(samples, range_bytes))
@@ -88,7 +89,10 @@ def build(
     return sum(sample.pairs_read for sample in samples)
 
 
-def sort_partition(serializer: Serializer | None, pairs: Iterable[Any]) -> list[Chunk]:
+def sort_partition(
+    attempt: str, serializer: Serializer | None, pairs: Iterable[Any]
+) -> list[Chunk]:
+    """Dask names a task by its arguments: with `attempt`, it reuses no old result or error."""
     return list(sorted_chunks(_encoded(pairs, serializer), CHUNK_BYTES))
 
 
