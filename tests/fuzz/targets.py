@@ -28,9 +28,10 @@ from lsmkv.engine.memtable import BlockRun
 from lsmkv.engine.merge import Merger
 from lsmkv.engine.recovery import recover
 from lsmkv.engine.tree import TableRun
-from lsmkv.engine.view import State, View
+from lsmkv.engine.view import Gate, State, View
 from lsmkv.errors import CorruptionError, FilterFullError, FormatError, SerializerError
 from lsmkv.filters import file as filter_file
+from lsmkv.store.scan import PAIRS, Scan
 from lsmkv.table import layout
 from lsmkv.table.block import check_block, pack_block, search_block, sort_rows, unpack_block
 from lsmkv.table.cache import BlockCache
@@ -178,10 +179,12 @@ def read_table(table, keys, in_order):
         fast = outcome(Lookup([], runs, Counters()).find, key, NOW)
         plain = outcome(PLAIN["Lookup"]([], runs, Counters()).find, key, NOW)
         assert not in_order or fast == plain
+    view = View(State([], runs * 2, Counters()))
     for reverse in False, True:
         with suppress(CorruptionError, FormatError):
-            for merger in View(State([], runs * 2, Counters())).mergers(b"", AFTER_ALL, reverse):
+            for merger in view.mergers(BEFORE_ALL, AFTER_ALL, reverse):
                 list(merger)
+    outcome(list, Scan(view.mergers(BEFORE_ALL, AFTER_ALL), PAIRS, None, Gate()))
 
 
 def block_seeds():
