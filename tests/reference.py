@@ -5,11 +5,30 @@ import time
 from functools import cache
 from itertools import pairwise
 
+import lsmkv
 from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
 from lsmkv.table.block import unpack_block
 
 TYPE_ORDER = {bytes: 0, str: 1, int: 2, tuple: 3}
+
+# Each call that writes, for the tests of where writing is refused.
+WRITES = {
+    "put": lambda db: db.put("b", 2),
+    "setitem": lambda db: db.__setitem__("b", 2),
+    "delete": lambda db: db.delete("a"),
+    "del": lambda db: db.__delitem__("a"),
+    "update": lambda db: db.update({"b": 2}),
+    "put_if_absent": lambda db: db.put_if_absent("b", 2),
+    "setdefault": lambda db: db.setdefault("b"),
+    "pop": lambda db: db.pop("a"),
+    "delete_range": lambda db: db.delete_range(prefix="a"),
+    "bulk_load": lambda db: db.bulk_load({"b": 2}),
+    **{
+        name: getattr(lsmkv.Store, name)
+        for name in ("popitem", "clear", "batch", "transaction", "flush", "compact")
+    },
+}
 
 
 @cache

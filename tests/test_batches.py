@@ -3,6 +3,7 @@
 from collections.abc import Mapping, MutableMapping
 
 import pytest
+from reference import WRITES
 
 import lsmkv
 
@@ -114,20 +115,7 @@ def test_what_a_discarded_transaction_deleted_is_found_by_later_scans(open_store
     assert len(db) == 100
 
 
-NESTED = {
-    "put": lambda db: db.put("b", 2),
-    "delete": lambda db: db.delete("a"),
-    "update": lambda db: db.update({"b": 2}),
-    "put_if_absent": lambda db: db.put_if_absent("b", 2),
-    "setdefault": lambda db: db.setdefault("b"),
-    "pop": lambda db: db.pop("a"),
-    "delete_range": lambda db: db.delete_range(prefix="a"),
-    "bulk_load": lambda db: db.bulk_load({"b": 2}),
-    **{
-        name: getattr(lsmkv.Store, name)
-        for name in ("popitem", "clear", "batch", "transaction", "flush", "compact", "close")
-    },
-}
+NESTED = {**WRITES, "close": lsmkv.Store.close}
 
 
 @pytest.mark.parametrize("name", NESTED)

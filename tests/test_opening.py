@@ -6,7 +6,7 @@ import sys
 from dataclasses import astuple
 
 import pytest
-from reference import tables_of
+from reference import WRITES, tables_of
 
 import lsmkv
 
@@ -22,22 +22,6 @@ READS = {
     **{
         name: getattr(lsmkv.Store, name)
         for name in ("scan", "snapshot", "refresh", "stats", "sync")
-    },
-}
-WRITES = {
-    "put": lambda db: db.put("b", 2),
-    "setitem": lambda db: db.__setitem__("b", 2),
-    "delete": lambda db: db.delete("a"),
-    "del": lambda db: db.__delitem__("a"),
-    "update": lambda db: db.update({"b": 2}),
-    "put_if_absent": lambda db: db.put_if_absent("b", 2),
-    "setdefault": lambda db: db.setdefault("b"),
-    "pop": lambda db: db.pop("a"),
-    "delete_range": lambda db: db.delete_range(prefix="a"),
-    "bulk_load": lambda db: db.bulk_load({"b": 2}),
-    **{
-        name: getattr(lsmkv.Store, name)
-        for name in ("popitem", "clear", "batch", "transaction", "flush", "compact")
     },
 }
 
