@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from s3server import s3_server, why_no_server
 
 import lsmkv
 
@@ -54,6 +55,15 @@ def open_in_memory(memory_path):
         yield lambda name="db", **options: stores.enter_context(
             lsmkv.open(memory_path / name, **usual | options)
         )
+
+
+@pytest.fixture(scope="session")
+def s3_port():
+    """The port of an S3 server on loopback. It is slow to start, so all tests share one."""
+    if reason := why_no_server():
+        pytest.skip(reason)
+    with s3_server() as port:
+        yield port
 
 
 class Clock:

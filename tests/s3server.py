@@ -121,7 +121,8 @@ def _wait_until_writable(server, port, log):
             socket.create_connection((HOST, port)).close()
             s3 = s3fs.S3FileSystem(**storage_options(port, key=ADMIN_KEY), skip_instance_cache=True)
             s3.makedirs(BUCKET, exist_ok=True)
-            s3.pipe_file(f"{BUCKET}/ready", bytes(4096))
+            for _ in range(8):  # after the first write, a new server stalls for up to 15 seconds
+                s3.pipe_file(f"{BUCKET}/ready", bytes(4096))
             return
         except OSError:
             time.sleep(0.1)

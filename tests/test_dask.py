@@ -10,7 +10,7 @@ import sys
 from fractions import Fraction
 
 import pytest
-from s3server import BUCKET, SECRET, dask_cluster, s3_server, storage_options, why_no_server
+from s3server import BUCKET, SECRET, dask_cluster, storage_options
 
 import lsmkv
 from lsmkv.codec.keys import encode_key
@@ -255,12 +255,10 @@ def test_the_extras_are_imported_only_when_used_and_named_when_missing():
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(s3_port):
     """A client, and the options for an S3 server that its workers can reach."""
-    if reason := why_no_server():
-        pytest.skip(reason)
-    with s3_server() as port, dask_cluster(workers=2) as client:
-        yield client, storage_options(port)
+    with dask_cluster(workers=2) as client:
+        yield client, storage_options(s3_port)
 
 
 def test_a_cluster_builds_into_s3_and_reads_back(cluster):

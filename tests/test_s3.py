@@ -12,23 +12,20 @@ import traceback
 from contextlib import contextmanager, suppress
 
 import pytest
-from s3server import BUCKET, HOST, KEY, SECRET, s3_server, storage_options, why_no_server
+from s3server import BUCKET, HOST, KEY, SECRET, storage_options
 
 import lsmkv
-
-pytestmark = pytest.mark.skipif(bool(why_no_server()), reason=why_no_server() or "")
 
 PAIRS = {number: f"value {number}".ljust(80) for number in range(0, 40_000, 2)}
 URL = f"s3://{BUCKET}/published"
 
 
 @pytest.fixture(scope="module")
-def port(tmp_path_factory):
-    with s3_server() as port:
-        with lsmkv.open(tmp_path_factory.mktemp("source"), memtable_bytes=1 << 20) as source:
-            source.bulk_load(PAIRS)
-            source.backup(URL, storage_options=storage_options(port))
-        yield port
+def port(s3_port, tmp_path_factory):
+    with lsmkv.open(tmp_path_factory.mktemp("source"), memtable_bytes=1 << 20) as source:
+        source.bulk_load(PAIRS)
+        source.backup(URL, storage_options=storage_options(s3_port))
+    return s3_port
 
 
 @pytest.fixture
