@@ -52,7 +52,11 @@ def kill_trial(seed, path, kills=10):
     for _ in range(kills):
         own_seed, returned = random.random(), shared_number()
         with Child(lambda s=state, o=own_seed, r=returned: write_for_ever(path, s, o, r)) as child:
-            time.sleep(random.choice([0.01, 0.1, 0.2]) * random.random())
+            # Counted in writes, or on a busy machine most kills would come before the first one.
+            least = random.choice([0, 10, 100, 200]) * random.random()
+            while returned[0] < least and child.is_alive():
+                time.sleep(0.001)
+            time.sleep(0.01 * random.random())
             assert child.kill() == -signal.SIGKILL, "the writer ended by itself"
         states = [state, *(w.after for w in islice(writes_from(state, own_seed), returned[0] + 1))]
         with lsmkv.open(path, readonly=True) as db:
@@ -139,6 +143,8 @@ def reader_trial(seed, path, opens=100):
 
     with Child(lambda: write_ring(path, options, returned)) as child:
         for _ in range(opens):
+            while returned[0] in moments and child.is_alive():  # no open beside an idle writer
+                time.sleep(0.001)
             least = returned[0]
             with lsmkv.open(path, readonly=True, mmap=random.random() < 0.7) as db:
                 look(db, least)

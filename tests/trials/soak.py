@@ -65,6 +65,7 @@ def measure(path):
     peak_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "peak memory KiB": peak_memory // (1024 if sys.platform == "darwin" else 1),
+        "Python allocations": sys.getallocatedblocks(),
         "open files": len(os.listdir("/dev/fd")),
         "disk KiB": disk_bytes // 1024,
     }
