@@ -184,7 +184,7 @@ def read_table(table, keys, in_order):
         with suppress(CorruptionError, FormatError):
             for merger in view.mergers(BEFORE_ALL, AFTER_ALL, reverse):
                 list(merger)
-    outcome(list, Scan(view.mergers(BEFORE_ALL, AFTER_ALL), PAIRS, None, Gate()))
+    outcome(lambda: list(Scan(view.mergers(BEFORE_ALL, AFTER_ALL), PAIRS, None, Gate())))
 
 
 def block_seeds():
