@@ -132,7 +132,7 @@ def peak_bytes():
 
 
 def kill_once_tables_arrive(pid, url, options):
-    folder = lsmkv.fs.open_folder(url, storage_options=options)
+    folder = lsmkv.location.open_folder(url, storage_options=options)
     while True:
         time.sleep(0.2)
         try:

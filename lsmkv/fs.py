@@ -9,19 +9,16 @@ from __future__ import annotations
 import fcntl
 import mmap
 import os
-import re
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 from lsmkv.errors import CorruptionError, LockedError
 
 LOCK_POLL_SECONDS = 0.002
 UNFINISHED = "UNFINISHED"  # a file that marks a folder while a store is being published to it
-URL_SCHEME = re.compile(r"([a-z][\w+.-]*::)*[a-z][\w+.-]*://", re.IGNORECASE)
-URL_AS_PATH = re.compile(r"[a-z][a-z0-9]+:(?=/)", re.IGNORECASE)
 
 
 class ReadableFile(Protocol):
@@ -222,25 +219,3 @@ class Folder:
                 )
             time.sleep(LOCK_POLL_SECONDS)
         return file
-
-
-def open_folder(
-    path: str | os.PathLike[str],
-    mapped: bool = True,
-    storage_options: Mapping[str, Any] | None = None,
-) -> Folder:
-    """The folder at `path`, which need not exist. A later `chdir` does not move it."""
-    if not os.fspath(path):
-        raise ValueError("the path of a store cannot be empty")
-    if not isinstance(storage_options, Mapping | None):
-        raise TypeError(f"storage_options must be a dict, not {type(storage_options).__name__}")
-    text = os.fsdecode(path)
-    if scheme := URL_SCHEME.match(text):
-        from lsmkv.remote.folder import RemoteFolder
-
-        return RemoteFolder(scheme[0].lower() + text[scheme.end() :], storage_options or {})
-    if (scheme := URL_AS_PATH.match(text)) and not os.path.isdir(scheme[0]):
-        raise ValueError(f"give a URL as a str that starts {scheme[0]}//: a Path drops one slash")
-    if storage_options:
-        raise ValueError(f"storage_options are for a URL, and {text} is a local path")
-    return Folder(os.path.realpath(text), mapped)

@@ -8,7 +8,7 @@ from fractions import Fraction
 import pytest
 
 import lsmkv
-from lsmkv import fs
+from lsmkv import location
 from lsmkv.engine.backup import back_up
 
 
@@ -116,7 +116,7 @@ def test_a_backup_that_is_cut_off_does_not_open_as_a_shorter_store(db, tmp_path)
         with pytest.raises(lsmkv.CorruptionError, match="MANIFEST"):
             contents(tmp_path / "copy")
 
-    back_up(db._handle, fs.open_folder(tmp_path / "copy"), look)
+    back_up(db._handle, location.open_folder(tmp_path / "copy"), look)
     assert len(chunks) > 1
 
 
@@ -134,7 +134,7 @@ def test_damage_is_not_copied(db, open_store, tmp_path):
 def test_closing_the_store_ends_a_backup(db, tmp_path):
     fill(db)
     with pytest.raises(lsmkv.ClosedError):
-        back_up(db._handle, fs.open_folder(tmp_path / "copy"), lambda _: db.close())
+        back_up(db._handle, location.open_folder(tmp_path / "copy"), lambda _: db.close())
     with pytest.raises(lsmkv.ClosedError):
         db.backup(tmp_path / "other")
     assert not (tmp_path / "other").exists()

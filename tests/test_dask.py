@@ -156,7 +156,7 @@ def test_a_table_that_the_client_cannot_see_fails_the_build(out, monkeypatch):
     write = _building.write_ranges
 
     def elsewhere(_, *rest):
-        return write(lsmkv.fs.open_folder(out.parent), *rest)
+        return write(lsmkv.location.open_folder(out.parent), *rest)
 
     monkeypatch.setattr(_building, "write_ranges", elsewhere)
     with pytest.raises(OSError, match="do all workers share"):
@@ -312,6 +312,6 @@ def test_a_worker_killed_while_it_writes_changes_nothing(cluster, tmp_path, monk
     bag = dask.bag.from_sequence(pairs, npartitions=4)
     assert build(bag, url, memtable_bytes=30_000, storage_options=options) == len(pairs)
     assert contents(url, storage_options=options) == in_key_order(pairs)
-    names = lsmkv.fs.open_folder(url, storage_options=options).names()
+    names = lsmkv.location.open_folder(url, storage_options=options).names()
     assert grave.read_text() not in names
     assert len(names) == lsmkv.verify(url, storage_options=options).tables + 2

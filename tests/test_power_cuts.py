@@ -11,7 +11,7 @@ from trials.disk import Disk
 from trials.simulation import FAILURES, PATH, Simulation, power_cut_trial
 
 import lsmkv
-from lsmkv import fs
+from lsmkv import location
 from lsmkv.engine.manifest import COPIES, decode_manifest
 
 
@@ -98,7 +98,7 @@ def test_the_real_folder_syncs_what_the_simulated_one_does(tmp_path, monkeypatch
     synced = []
     monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append(os.fstat(fd).st_ino))
-    folder = fs.open_folder(tmp_path / "a" / "b")
+    folder = location.open_folder(tmp_path / "a" / "b")
     folder.make()
     folder.create("file").sync()
     folder.sync()

@@ -141,7 +141,7 @@ def test_a_destination_that_holds_a_store_is_refused(db, options, sent):
 
 
 def test_of_two_publishers_that_finish_together_the_server_lets_one_win(options):
-    folder = lsmkv.fs.open_folder(URL, storage_options=options)
+    folder = lsmkv.location.open_folder(URL, storage_options=options)
     manifest = folder.read("MANIFEST")
     folder.create_once("MANIFEST", manifest)  # as when an upload is sent again
     with pytest.raises(FileExistsError):

@@ -11,7 +11,7 @@ import pytest
 from harm import build, files_of, flip, largest_table
 
 import lsmkv
-from lsmkv import fs
+from lsmkv import location
 from lsmkv.codec.keys import encode_key
 from lsmkv.engine.manifest import Manifest, RunInfo, write_manifest
 from lsmkv.table import writer
@@ -83,7 +83,7 @@ def test_writes_that_recovery_would_drop_from_an_unsynced_log_are_a_problem(db, 
 
 def forge(path, keys, entries, /, **claims):
     """A store of one table, whose checksums all hold."""
-    folder = fs.open_folder(path)
+    folder = location.open_folder(path)
     table = writer.TableWriter(folder, 1, "none")
     table.add(pack_block(keys, entries))
     info = table.finish(10, [])._replace(**claims)

@@ -12,7 +12,8 @@ from lsmkv.cli.exported import line_of
 from lsmkv.codec.keys import Key, encode_key
 from lsmkv.codec.values import encode_value
 from lsmkv.engine.view import View
-from lsmkv.fs import URL_SCHEME, LocalReader, open_folder
+from lsmkv.fs import LocalReader
+from lsmkv.location import URL_SCHEME, open_folder
 from lsmkv.store.explain import explain as explain_lookup
 from lsmkv.store.wording import counted
 from lsmkv.xray.dump import HEADING, kind_of, region_lines

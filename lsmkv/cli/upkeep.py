@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import click
 
-from lsmkv import fs
+from lsmkv import location
 from lsmkv.cli.arguments import open_to_look, open_to_write, store_argument
 from lsmkv.cli.terminal import progress
 from lsmkv.engine.backup import Progress, back_up
@@ -25,7 +25,7 @@ def verify(path: str) -> None:
 
     It changes nothing, and can run while a program writes. The exit status is 1 if there is damage.
     """
-    survey = Survey(fs.open_folder(path, mapped=False))
+    survey = Survey(location.open_folder(path, mapped=False))
     with _progress("verify", survey.size_bytes) as advance:
         report = verify_files(survey, advance)
     click.echo(report)
@@ -42,9 +42,9 @@ def repair(path: str, destination: str) -> None:
     STORE is left as it is. DESTINATION must be new or an empty folder. The exit status is 1 if any
     keys may be lost or stale, and their ranges are listed.
     """
-    survey = Survey(fs.open_folder(path, mapped=False))
+    survey = Survey(location.open_folder(path, mapped=False))
     with _progress("repair", 2 * survey.size_bytes) as advance:  # check, then copy
-        report = repair_files(survey, fs.open_folder(destination), advance)
+        report = repair_files(survey, location.open_folder(destination), advance)
     click.echo(report)
     if report.suspect_ranges:
         raise click.exceptions.Exit(DAMAGE_FOUND)
@@ -73,7 +73,7 @@ def backup(path: str, destination: str) -> None:
     with open_to_look(path) as db:
         total = data_bytes(db._handle.manifest.tables)
         with _progress("backup", total) as advance:
-            back_up(db._handle, fs.open_folder(destination), advance)
+            back_up(db._handle, location.open_folder(destination), advance)
 
 
 @contextmanager

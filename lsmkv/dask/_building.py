@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 import dask.bag
 from dask.bag.core import Bag, groupby_tasks
 
-from lsmkv import fs
+from lsmkv import fs, location
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, encode_key
 from lsmkv.codec.values import Serializer, encode_value
 from lsmkv.engine import publishing
@@ -74,7 +74,7 @@ def build(
         raise TypeError(f"build takes a Dask bag of pairs, not {type(bag).__name__}")
     settings = Settings(bits_per_key, filter_allocation, compression, memtable_bytes)
     check_serializer(serializer)
-    folder = fs.open_folder(destination, storage_options=storage_options)
+    folder = location.open_folder(destination, storage_options=storage_options)
     publishing.begin(folder)
 
     chunks = bag.map_partitions(partial(sort_partition, uuid.uuid4().hex, serializer)).persist()

@@ -16,7 +16,7 @@ from typing import Any
 import dask.bag
 from dask.bag.core import Bag
 
-from lsmkv import fs
+from lsmkv import fs, location
 from lsmkv.codec.keys import Key, key_range
 from lsmkv.codec.values import Serializer
 from lsmkv.engine.handle import ReadOnlyHandle
@@ -70,7 +70,7 @@ def read(
     """
     low, high = key_range(start, stop, prefix)
     check_serializer(serializer)
-    folder = fs.open_folder(path_or_url, storage_options=storage_options)
+    folder = location.open_folder(path_or_url, storage_options=storage_options)
     handle = ReadOnlyHandle(folder, cache_bytes=0)
     try:
         view, parts = View(handle.present.state), []

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from lsmkv import fs
+from lsmkv import location
 from lsmkv.codec.values import Serializer
 from lsmkv.engine.handle import ReadOnlyHandle, WritableHandle, WriteOptions
 from lsmkv.engine.manifest import LOCK
@@ -62,7 +62,7 @@ def open(
         check_number("lock_timeout", lock_timeout, 0, math.inf)
     check_serializer(serializer)
 
-    folder = fs.open_folder(path, mmap, storage_options)
+    folder = location.open_folder(path, mmap, storage_options)
     if readonly:
         return Store(ReadOnlyHandle(folder, cache_bytes), serializer)
     if folder.is_remote:

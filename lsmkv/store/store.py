@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from typing import Any, Self, TypeVar
 
-from lsmkv import fs
+from lsmkv import location
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.codec.values import Serializer, decode_value, encode_value
@@ -220,7 +220,7 @@ class Store(Reading, MutableMapping[Key, Any]):
 
         Writes can go on. `storage_options` are for fsspec, where `path` is a URL.
         """
-        back_up(self._handle, fs.open_folder(path, storage_options=storage_options))
+        back_up(self._handle, location.open_folder(path, storage_options=storage_options))
 
     def close(self) -> None:
         """Make every write durable, and let the next writer in. It can be repeated."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 
-from lsmkv import fs
+from lsmkv import fs, location
 from lsmkv._text import printable
 from lsmkv.codec.hashing import Buffer
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
@@ -70,7 +70,9 @@ def repair(path: str | os.PathLike[str], destination: str | os.PathLike[str]) ->
     The original is only read, twice over. The report gives the damage, and the ranges of keys that
     may be lost or stale because of it.
     """
-    return repair_files(Survey(fs.open_folder(path, mapped=False)), fs.open_folder(destination))
+    return repair_files(
+        Survey(location.open_folder(path, mapped=False)), location.open_folder(destination)
+    )
 
 
 def repair_files(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lsmkv import fs
+from lsmkv import location
 from lsmkv._text import printable
 from lsmkv.engine.compaction import no_progress
 from lsmkv.store.wording import counted, size_text
@@ -49,7 +49,9 @@ def verify(
     fsspec, where `path` is a URL.
     """
     # Not mapped: a bad sector must be an error, and in a mapping it would end the process.
-    return verify_files(Survey(fs.open_folder(path, mapped=False, storage_options=storage_options)))
+    return verify_files(
+        Survey(location.open_folder(path, mapped=False, storage_options=storage_options))
+    )
 
 
 def verify_files(survey: Survey, progress: Callable[[int], object] = no_progress) -> VerifyReport:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
-from lsmkv import fs
+from lsmkv import fs, location
 from lsmkv.errors import CorruptionError, LockedError
 
 SECTOR_BYTES = 32  # small, so that even one short record can be torn in its middle
@@ -109,7 +109,7 @@ class Disk:
     @contextmanager
     def mounted(self):
         """Stores that are opened in this block are on this disk."""
-        with mock.patch.object(fs, "open_folder", self.open_folder):
+        with mock.patch.object(location, "open_folder", self.open_folder):
             yield self
 
     def open_folder(self, path, *_, **__):
