@@ -143,3 +143,13 @@ def test_the_cache_forgets_what_was_used_least_recently_and_takes_nothing_too_la
     cache.put("c", b"c")
     cache.put("d", bytes(1000))
     assert list(map(cache.get, "abcd")) == [b"a", None, b"c", None]
+
+
+def test_a_small_value_is_read_without_its_large_neighbour(open_store, file_reads):
+    db = open_store(mmap=False, cache_bytes=0)
+    for number in range(3):
+        db.update({(number, "about"): number, (number, "body"): bytes(1 << 20)})
+    db.flush()
+    assert db.get_many((number, "about") for number in range(3)) == [0, 1, 2]
+    assert sum(file_reads) < 4096
+    assert db[1, "body"] == bytes(1 << 20)

@@ -22,6 +22,7 @@ from lsmkv.engine.view import Gate
 from lsmkv.table.block import pack_block, sort_rows
 from lsmkv.table.frame import LZ4, NONE, ZSTD, frame
 from lsmkv.table.layout import HEADER_BYTES
+from lsmkv.table.writer import LARGE_ENTRY_BYTES
 
 kernels = pytest.importorskip("lsmkv._kernels") if lsmkv.compiled else None
 pytestmark = pytest.mark.skipif(not lsmkv.compiled, reason="there are no twins in the plain build")
@@ -100,6 +101,12 @@ def test_rows_become_the_same_bytes(pair, number, offset):
     agree("pack_block", lambda pack: pack(*pair))
     agree("sort_rows", lambda sort: sort(*pair))
     agree("batch_record", lambda record: record(*pair, number, offset))
+
+
+@pytest.mark.parametrize("size", [LARGE_ENTRY_BYTES - 1, LARGE_ENTRY_BYTES])
+def test_blocks_are_cut_alike_around_large_entries(size):
+    block = sort_rows([b"a", b"b", b"c", b"d", b"e"], [bytes(n) for n in (size, 2, size, 2, size)])
+    agree("cut_blocks", lambda cut: cut(block, 2048, 20))
 
 
 @given(rows, raw_keys)

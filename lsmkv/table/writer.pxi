@@ -1,5 +1,9 @@
 # The twin of `cut_blocks` in writer.py.
 
+cdef enum:
+    LARGE_ENTRY_BYTES = 32 << 10
+
+
 cdef inline size_t row_size(const Block* rows, size_t row) noexcept nogil:
     return 8 + piece_of(rows, row).size + entry_of(rows, row).size
 
@@ -35,7 +39,7 @@ def cut_blocks(bytes packed not None, size_t block_bytes, uint64_t offset):
     cdef size_t blocks = 0, size = 0, tombstones = 0, expiring = 0, i
     for i in range(rows.count):
         size += row_size(&rows, i)
-        if size >= block_bytes or i + 1 == rows.count:
+        if size >= block_bytes or i + 1 == rows.count or entry_of(&rows, i + 1).size >= LARGE_ENTRY_BYTES:
             row_ends[blocks], size = i + 1, 0
             blocks += 1
     cdef bytes data = blank_bytes(rows.size - 4 + blocks * (4 + FRAME_BYTES))

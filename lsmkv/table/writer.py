@@ -26,6 +26,7 @@ from lsmkv.table.layout import Filter, Footer, TableInfo
 
 # A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
 BLOCK_BYTES = {"none": 2048, "lz4": 2048, "zstd": 8192}
+LARGE_ENTRY_BYTES = 32 << 10  # it gets a block to itself, so its neighbours are read without it
 
 EXPIRY_SAMPLES = 24
 STALE_SHARE = 1 / 3
@@ -52,7 +53,7 @@ def cut_blocks(
     first = size = 0
     for end, (key, entry) in enumerate(zip(keys, entries, strict=True), start=1):
         size += ROW_OVERHEAD_BYTES + len(key) + len(entry)
-        if size >= block_bytes or end == len(keys):
+        if size >= block_bytes or end == len(keys) or len(entries[end]) >= LARGE_ENTRY_BYTES:
             frames.append(frame(pack_block(keys[first:end], entries[first:end]), offset))
             offset += len(frames[-1])
             last_keys.append(key)
