@@ -5,6 +5,7 @@ import pytest
 
 import lsmkv
 from lsmkv.engine import bulk
+from lsmkv.engine.view import View
 
 
 def shuffled_pairs(count, distinct):
@@ -71,3 +72,17 @@ def test_closing_the_store_ends_a_load_before_it_touches_another_file(tmp_path):
     with pytest.raises(lsmkv.ClosedError):
         db.bulk_load(pairs())
     assert sorted(os.listdir(tmp_path)) == ["LOCK", "MANIFEST", "MANIFEST.copy"]
+
+
+def test_no_reader_sees_a_later_put_without_the_load(db, monkeypatch):
+    """The writer overtakes a reader that has picked up the tables, and not yet the memtable."""
+    start_view = View.__init__
+
+    def overtaken(view, state):
+        monkeypatch.undo()
+        db.bulk_load({"loaded": 1})
+        db["later"] = 2
+        start_view(view, state)
+
+    monkeypatch.setattr(View, "__init__", overtaken)
+    assert list(db.scan()) == [("later", 2), ("loaded", 1)]

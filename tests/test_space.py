@@ -162,6 +162,21 @@ def test_popitem_does_not_step_over_the_tombstones_that_it_left(open_in_memory, 
     assert sum(merger.skipped for merger in mergers) < 2 * 1000
 
 
+def test_a_transaction_does_not_step_over_the_tombstones_that_it_left(open_in_memory, mergers):
+    db = open_in_memory(memtable_bytes=32 * MIB)
+    db.bulk_load(dict.fromkeys(range(300)))
+    with pytest.raises(InterruptedError), db.transaction() as tx:
+        for oldest in range(299):
+            assert next(iter(tx)) == oldest
+            del tx[oldest]
+        assert sum(merger.skipped for merger in mergers) < 2 * 300
+        tx[7] = "back"
+        assert list(tx) == [7, 299]
+        assert len(db) == 300
+        raise InterruptedError
+    assert len(db) == 300
+
+
 @pytest.mark.parametrize("start", [None, 0])
 def test_trimming_by_ranges_does_not_step_over_what_was_trimmed(open_in_memory, monkeypatch, start):
     db, looked_at, first_keys = open_in_memory(memtable_bytes=32 * MIB), [], Memtable.first_keys

@@ -16,7 +16,6 @@ from lsmkv.engine.handle import Handle
 from lsmkv.engine.manifest import COPIES, DRAFT, LOCK, Manifest, numbers_of, write_manifest
 from lsmkv.engine.settings import Settings
 from lsmkv.engine.tree import SortedRun
-from lsmkv.engine.view import View
 from lsmkv.fs import Folder
 from lsmkv.table.layout import table_name
 
@@ -25,7 +24,7 @@ Progress = Callable[[int], object]
 
 def back_up(handle: Handle, folder: Folder, progress: Progress = no_progress) -> None:
     """Copy the present moment of an open store. It takes no lock there, so writes go on."""
-    view, manifest = View(handle.present.state), handle.manifest
+    view, manifest = handle.present.view(), handle.manifest
 
     def report(done_bytes: int) -> None:
         if handle.present.gate.refuse:

@@ -62,8 +62,7 @@ class View:
 
     __slots__ = ("has_ranges", "memtables", "now", "runs", "sequence", "state")
 
-    def __init__(self, state: State, overlay: Memtable | None = None) -> None:
-        """`overlay` holds writes that only this view sees."""
+    def __init__(self, state: State) -> None:
         self.state, self.now = state, time.time()
         self.memtables: tuple[MemtableRun, ...] = ()
         self.sequence = 0
@@ -72,9 +71,6 @@ class View:
                 self.memtables += (MemtableRun(memtable),)
                 if memtable is state.memtables[0]:
                     self.sequence = self.memtables[0].sequence
-        if overlay is not None and overlay.published[0]:
-            self.memtables = (MemtableRun(overlay), *self.memtables)
-            self.sequence = -1  # no moment of the store itself, so gaps are not for it
         self.runs: tuple[SortedRun, ...] = self.memtables + state.runs
         self.has_ranges = state.has_ranges
         for run in self.memtables:
@@ -114,8 +110,6 @@ class View:
         return chain.from_iterable(self.mergers(start, stop))
 
     def _note_gap(self, start: bytes, stop: bytes, reverse: bool, first: bytes | None) -> None:
-        if self.sequence < 0:
-            return
         low, high = start, stop
         if first is not None:
             low, high = (just_after(first), stop) if reverse else (start, first)
@@ -162,6 +156,14 @@ class Present:
         self.state = State(memtables, runs, Counters())
         self.gate = Gate()
         self.lock = threading.RLock()  # for those who build a new state on the present one
+
+    def view(self) -> View:
+        """The store as it is now."""
+        view = View(self.state)
+        # A bulk load keeps the memtable, so a state that is out of date could show later writes.
+        while view.state is not self.state:
+            view = View(self.state)
+        return view
 
     def shut(self, refusal: Any) -> None:
         """Refuse all readers from now on. The last of them to let go of a table unmaps it."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from lsmkv.codec.keys import Key
 from lsmkv.engine.memtable import Memtable
-from lsmkv.engine.view import View
+from lsmkv.engine.view import State, View
 from lsmkv.errors import ClosedError
 from lsmkv.store.reading import Reading
 from lsmkv.store.rows import Rows, range_row
@@ -71,7 +71,7 @@ class Transaction(Batch, Reading):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._gate = store._gate
-        self._overlay = Memtable()
+        self._own: State | None = None  # the store's, under a memtable of this one's writes
         self._exclusive = store._handle.writer.exclusive()
 
     def __enter__(self) -> Self:
@@ -98,7 +98,7 @@ class Transaction(Batch, Reading):
             self._store._handle.writer.sync_if_asked()
 
     def _let_go(self) -> None:
-        self._keys = None
+        self._keys = self._own = None
         self._exclusive.close()
         self._watch = None
 
@@ -110,14 +110,22 @@ class Transaction(Batch, Reading):
     def _commit(self, keys: list[bytes], entries: list[bytes]) -> None:
         self._store._handle.writer.append_with_ranges(keys, entries, self._spans)
 
-    def _view(self) -> View:
+    def _state(self) -> State:
+        """What this transaction sees. Nobody else can write, so only its own rows change that."""
         if self._keys is None:
             raise ClosedError("a transaction can be used only inside its `with` block")
-        overlay, self._overlay = self._overlay, Memtable()  # left empty if Ctrl-C comes between
-        applied = overlay.published[0]
-        overlay.apply(self._keys[applied:], self._entries[applied:])
-        self._overlay = overlay
-        return View(self._store._present.state, overlay)
+        shared = self._store._present.state
+        if not self._keys or self._gate.refuse:
+            return shared
+        own, self._own = self._own, None  # set aside: if Ctrl-C comes between, it starts anew
+        own = own or shared.with_parts([Memtable(), *shared.memtables], shared.runs)
+        applied = own.memtables[0].published[0]
+        own.memtables[0].apply(self._keys[applied:], self._entries[applied:])
+        self._own = own
+        return own
+
+    def _view(self) -> View:
+        return View(self._state())
 
     def _find(self, key: bytes) -> bytes | None:
-        return self._view().lookup().find(key)
+        return self._state().find(key)

@@ -47,7 +47,7 @@ class Store(Reading, MutableMapping[Key, Any]):
     # Reading
 
     def _view(self) -> View:
-        return View(self._present.state)
+        return self._present.view()
 
     def _find(self, key: bytes) -> bytes | None:
         return self._present.state.find(key)
