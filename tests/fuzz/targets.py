@@ -154,7 +154,8 @@ def read_block(block):
     if rows is not REFUSED:
         assert pack_block(*rows) == block
         for key in [*rows[0][:4], b"", b" b"]:
-            of_both_twins(search_block, exact(block), key)
+            fast, plain = search_block(exact(block), key), PLAIN["search_block"](block, key)
+            assert fast == plain or not is_rising(rows[0])  # a search needs keys in order
         of_both_twins(sort_rows, *rows)
         of_both_twins(cut_blocks, block, 64, layout.HEADER_BYTES)
     return rows
