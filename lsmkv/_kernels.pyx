@@ -43,5 +43,6 @@ include "engine/lookup.pxi"
 include "engine/merge.pxi"
 include "engine/view.pxi"
 
+include "store/getting.pxi"
 include "store/rows.pxi"
 include "store/scan.pxi"

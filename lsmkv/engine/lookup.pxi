@@ -23,6 +23,9 @@ cdef class Lookup:
     def find(self, bytes key not None, now=None, trace=None):
         if trace is not None:
             return PLAIN["Lookup"](self.memtables, self.runs, self.counters).find(key, now, trace)
+        return self.live_entry(key, now)
+
+    cdef inline bytes live_entry(self, bytes key, now):
         cdef bytes entry = self.ask_memtables(key)
         if entry is None:
             entry = self.ask_runs(key)

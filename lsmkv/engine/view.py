@@ -43,7 +43,7 @@ class State:
         self, memtables: Sequence[Memtable], runs: Sequence[TableRun], counters: Counters
     ) -> None:
         self.memtables, self.runs, self.counters = tuple(memtables), tuple(runs), counters
-        self.find = Lookup(self.memtables, self.runs, counters).find
+        self.lookup = Lookup(self.memtables, self.runs, counters)
         self.has_ranges = any(t.info.range_tombstones for run in runs for t in run.tables)
         self.gaps: dict[tuple[bytes, bytes, bool], Gap] = {}  # by the scan that found each
 
@@ -84,17 +84,26 @@ class View:
         """The live rows from `start` up to `stop`, as one merger after another."""
         scan = start, stop, reverse
         known_gap = scan in self.state.gaps
+        if known_gap or self.has_ranges:
+            return self._mergers_among_deletes(scan, known_gap)
+        merger = Merger(self.runs, start, stop, reverse, self.now, False)
+        first = merger.peek()
+        if merger.skipped >= WORTH_A_GAP_ROWS:
+            self._note_gap(*scan, first)
+        return iter((merger,))
+
+    def _mergers_among_deletes(
+        self, scan: tuple[bytes, bytes, bool], known_gap: bool
+    ) -> Iterator[Merger]:
+        start, stop, reverse = scan
         if known_gap:
             start, stop = self._past_gap(*scan)
+        pieces = segments(self.runs, start, stop, reverse)
         mergers: Iterator[Merger]
+        mergers = (Merger(runs, a, b, reverse, self.now, False) for a, b, runs in pieces)
         first, skipped = None, 0
-        if self.has_ranges:
-            pieces = segments(self.runs, start, stop, reverse)
-            mergers = (Merger(runs, a, b, reverse, self.now, False) for a, b, runs in pieces)
-            if self.sequence and self.memtables[0].ranges:
-                skipped = WORTH_A_GAP_ROWS  # it steps over what they hide, where no merger counts
-        else:
-            mergers = iter([Merger(self.runs, start, stop, reverse, self.now, False)])
+        if self.sequence and self.memtables[0].ranges:
+            skipped = WORTH_A_GAP_ROWS  # it steps over what they hide, where no merger counts
         for merger in mergers:
             first = merger.peek()
             skipped += merger.skipped + 1

@@ -128,4 +128,4 @@ class Transaction(Batch, Reading):
         return View(self._state())
 
     def _find(self, key: bytes) -> bytes | None:
-        return self._state().find(key)
+        return self._state().lookup.find(key)

@@ -19,6 +19,7 @@ from lsmkv.engine.writer import Writer
 from lsmkv.errors import ReadOnlyError
 from lsmkv.store.batch import Batch, Transaction
 from lsmkv.store.explain import Explanation, explain
+from lsmkv.store.getting import Getting
 from lsmkv.store.pickling import reduce_store
 from lsmkv.store.reading import Reading
 from lsmkv.store.rows import TimeToLive, deadline_after
@@ -31,7 +32,7 @@ Pairs = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
 _REQUIRED: Any = object()
 
 
-class Store(Reading, MutableMapping[Key, Any]):
+class Store(Getting, Reading, MutableMapping[Key, Any]):
     """A persistent mapping in key order, safe to share between threads. Made by `lsmkv.open`."""
 
     def __init__(self, handle: Handle, serializer: Serializer | None) -> None:
@@ -50,12 +51,7 @@ class Store(Reading, MutableMapping[Key, Any]):
         return self._present.view()
 
     def _find(self, key: bytes) -> bytes | None:
-        return self._present.state.find(key)
-
-    def get(self, key: Key, default: Any = None) -> Any:
-        """The value of `key`, or `default`. One filter check for each run, and about one block."""
-        entry = self._present.state.find(encode_key(key))
-        return default if entry is None else decode_value(entry, self._serializer)
+        return self._present.state.lookup.find(key)
 
     def snapshot(self) -> Snapshot:
         """The store frozen at this moment, for a `with` block. O(1)."""
