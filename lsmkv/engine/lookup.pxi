@@ -87,6 +87,7 @@ cdef class Lookup:
             return None
         cdef size_t number = min(index.heads.first_from(key), index.count - 1)
         index.expect(number)
+        index.expect_entry(number)
         self.counters.block_reads += 1
         owner = index.any_block(number, &block)
         return bytes_of(entry) if find_in_block(&block, key, &entry) else None

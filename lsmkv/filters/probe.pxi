@@ -32,17 +32,18 @@ cdef inline void bloom_add(const Bloom* bloom, uint64_t key_hash) noexcept nogil
 
 cdef inline bint bloom_may_contain(const Bloom* bloom, uint64_t key_hash) noexcept nogil:
     cdef uint32_t left = bloom.hashes, all_set
-    while left >= 3:  # one bit is a coin toss, which a processor cannot predict; three are not
-        all_set = next_bit(bloom, &key_hash)
-        all_set &= next_bit(bloom, &key_hash)
-        all_set &= next_bit(bloom, &key_hash)
+    # One bit is a coin toss, which a processor cannot predict. So read four at once, which settles
+    # nearly all absent keys, and then all the rest at once.
+    all_set = 1
+    if left > 4:
+        for _ in range(4):
+            all_set &= next_bit(bloom, &key_hash)
         if not all_set:
             return False
-        left -= 3
+        left -= 4
     for _ in range(left):
-        if not next_bit(bloom, &key_hash):
-            return False
-    return True
+        all_set &= next_bit(bloom, &key_hash)
+    return all_set
 
 
 def set_bits(array, uint64_t bits, uint32_t hashes, key_hashes):

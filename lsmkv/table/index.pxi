@@ -15,6 +15,7 @@ cdef class Heads:
     cdef void* memory
     cdef uint64_t* tiers[MAX_TIERS]  # each holds the last head of every group of the one before
     cdef int depth
+    cdef const uint64_t* beside  # an array that the caller will read at the place that is found
 
     def __dealloc__(self):
         free(self.memory)
@@ -51,6 +52,9 @@ cdef class Heads:
         for tier in range(self.depth - 1, -1, -1):
             place *= FAN_OUT
             group = self.tiers[tier] + place
+            if tier == 0 and self.beside:
+                prefetch(self.beside + place)
+                prefetch(self.beside + place + FAN_OUT)
             for i in range(FAN_OUT - 1):
                 place += group[i] < head
             if tier and place > self.keys.count >> (3 * tier):  # keys out of order
@@ -115,6 +119,7 @@ cdef class Index:
                 self.mapping = self.pinned_mapping.memory
         self.heads = Heads()
         self.heads.build(rows)
+        self.heads.beside = self.bounds
         self.count, self.fetch = rows.count, fetch
 
     def __dealloc__(self):
@@ -142,6 +147,11 @@ cdef class Index:
     cdef inline void expect(self, size_t number) noexcept nogil:
         if self.mapping.size and number < self.count:
             prefetch_keys(self.mapping.data + (self.bounds[number] >> 1))
+
+    cdef inline void expect_entry(self, size_t number) noexcept nogil:
+        """Touch the block's end, which may lie in another page, while its keys are awaited."""
+        if self.mapping.size:
+            prefetch(self.mapping.data + (self.bounds[number + 1] >> 1) - FRAME_BYTES)
 
     cdef inline bint mapped_block(self, size_t number, Block* block) noexcept nogil:
         """Read a block in place. False leaves it, and the error if it is damaged, to `fetch`."""
