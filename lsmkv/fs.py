@@ -6,6 +6,7 @@ Nothing here is durable until it is synced: a file's bytes by `sync` on the file
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import mmap
 import os
@@ -19,6 +20,9 @@ from lsmkv.errors import CorruptionError, LockedError
 
 LOCK_POLL_SECONDS = 0.002
 UNFINISHED = "UNFINISHED"  # a file that marks a folder while a store is being published to it
+
+_sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)  # only Linux has it
+SYNC_FILE_RANGE_WRITE = 2  # start, and do not wait: so any error is left for `fsync` to report
 
 
 class ReadableFile(Protocol):
@@ -41,6 +45,9 @@ class WritableFile(Protocol):
 
     def append(self, data: bytes | memoryview) -> None:
         """Hand all of `data` to the system. After an error, any part of it may be in the file."""
+
+    def start_sync(self) -> None:
+        """A hint that `sync` will come, so that the disk can work meanwhile. It promises nothing."""
 
     def sync(self) -> None: ...
 
@@ -87,6 +94,11 @@ class LocalWriter(Descriptor):
         except OSError as error:
             error.filename = self.path
             raise
+
+    def start_sync(self) -> None:
+        if _sync_file_range:
+            whole_file = ctypes.c_int64(0), ctypes.c_int64(0)
+            _sync_file_range(self.fd, *whole_file, SYNC_FILE_RANGE_WRITE)
 
 
 class LocalLock(Descriptor):

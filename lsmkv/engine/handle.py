@@ -136,7 +136,7 @@ class WritableHandle:
             self.present.gate.refuse()
 
     def close(self) -> None:
-        """Flush, and bring the tree to rest. A closed store has no log, so opens with no replay."""
+        """Flush, and compact what cannot wait. A closed store has no log to replay."""
         if self.present.gate.refuse:
             return
         self._writer.check_not_nested()
@@ -146,6 +146,7 @@ class WritableHandle:
     def _close(self) -> None:
         background = self._background
         try:
+            background.jobs.closing = True
             self._writer.retire()
             background.jobs.flush_up_to(self.present.state.memtables[0].number)
             background.stop()

@@ -27,6 +27,7 @@ class Jobs:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self.logs: dict[int, Log] = {}  # those of this handle's memtables, by number
+        self.closing = False  # leaves out the compactions that can wait
         self.cancelled = False  # ends the jobs of all threads,
         self.dismissed: set[int | None] = set()  # and this those of some
         self.load_lock = threading.RLock()
@@ -101,7 +102,7 @@ class Jobs:
 
     def _compact_once(self) -> bool:
         manifest = self._renumber_levels()
-        plan = policy.next_compaction(manifest.runs, manifest.settings, time.time())
+        plan = policy.next_compaction(manifest.runs, manifest.settings, time.time(), self.closing)
         if plan is not None:
             self._carry_out(plan, no_progress)
         return plan is not None

@@ -16,6 +16,10 @@ YOUNG_RUNS_TO_STALL = 12  # and at this many, writers wait
 DEAD_SHARE = 1 / 4  # deletes are pushed down once they would free this share of what is rewritten
 FILTER_BITS_TOLERANCE = 0.5
 
+# A level is one run however full it is, so relieving it speeds up no read. `close` leaves that to
+# the next writer, unless the level holds this many times its target.
+CLOSING_SLACK = 4
+
 
 class Plan(NamedTuple):
     """Merge `inputs`, newest first, into tables in `level`."""
@@ -29,10 +33,12 @@ class Plan(NamedTuple):
     is_move: bool = False  # the one input table is fit for `level` as it is
 
 
-def next_compaction(shape: Shape, settings: Settings, now: float) -> Plan | None:
+def next_compaction(
+    shape: Shape, settings: Settings, now: float, closing: bool = False
+) -> Plan | None:
     """The most pressing compaction, or None when the tree is at rest."""
     return (
-        _for_size(shape, settings)
+        _for_size(shape, settings, CLOSING_SLACK if closing else 1)
         or _for_deletes(shape, settings)
         or _for_expiry(shape, settings, now)
         or _for_table_count(shape, settings)
@@ -53,13 +59,13 @@ def next_expiry(shape: Shape) -> float:
     return min((table.stale_at for table in tables_of(shape)), default=NEVER)
 
 
-def _for_size(shape: Shape, settings: Settings) -> Plan | None:
-    """Relieve the level that is furthest over its target."""
+def _for_size(shape: Shape, settings: Settings, slack: float) -> Plan | None:
+    """Relieve the level that is furthest over its target, if it holds `slack` times that."""
     pressure, fullest = len(young_runs(shape)) / YOUNG_RUNS_TO_COMPACT, None
     for run in shape[:-1]:
         if run.level > 0:
             fullness = data_bytes(run.tables) / max(shapes.target_bytes(shape, run.level), 1)
-            if fullness > pressure:
+            if fullness > pressure and fullness >= slack:
                 pressure, fullest = fullness, run
     if pressure < 1:
         return None

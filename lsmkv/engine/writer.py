@@ -18,7 +18,9 @@ from lsmkv.errors import Error
 
 T = TypeVar("T")
 
-ENTRY_OVERHEAD_BYTES = 200  # what Python spends on a memtable's entry, beyond its bytes
+# What the compiled memtable spends on an entry, beyond its bytes. Plain Python spends over 200, but
+# counts the same, so that both builds write the same tables.
+ENTRY_OVERHEAD_BYTES = 64
 
 NESTED = "cannot write through the store inside its own transaction or write"
 

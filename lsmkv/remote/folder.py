@@ -54,6 +54,9 @@ class Upload:
     def append(self, data: bytes | memoryview) -> None:
         self._data.write(data)
 
+    def start_sync(self) -> None:
+        """Nothing leaves before `close`."""
+
     def sync(self) -> None:
         """An upload that has returned is durable."""
 

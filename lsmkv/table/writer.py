@@ -27,6 +27,7 @@ from lsmkv.table.layout import Filter, Footer, TableInfo
 # A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
 BLOCK_BYTES = {"none": 2048, "lz4": 2048, "zstd": 8192}
 LARGE_ENTRY_BYTES = 32 << 10  # it gets a block to itself, so its neighbours are read without it
+EARLY_SYNC_BYTES = 1 << 20  # past this, the disk takes each chunk while the next one is merged
 
 EXPIRY_SAMPLES = 24
 STALE_SHARE = 1 / 3
@@ -99,6 +100,8 @@ class TableWriter:
         first = self._offset + CHECKSUM.size
         self._block_checksums += b"".join([data[end - first : end - self._offset] for end in ends])
         self._append(data)
+        if self.durable and self._offset >= EARLY_SYNC_BYTES:
+            self._file.start_sync()
 
     def finish(
         self,

@@ -239,6 +239,9 @@ class Writer:
             "append", self.name, lambda: write(data), lambda: write(data[: len(data) // 2])
         )
 
+    def start_sync(self):
+        """Unsynced bytes may reach this disk at any time as it is."""
+
     def sync(self):
         def drop_pages():  # as Linux does: they can still be read, and no later sync writes them
             self.file.clean_bytes = len(self.file.data)
