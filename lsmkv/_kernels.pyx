@@ -2,8 +2,8 @@
 # cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """The compiled twins, built as one module so that they can inline each other.
 
-Each included file stands beside the Python module that specifies it. A twin holds no policy, lock
-or file handle, and checks every offset that came from a file.
+Each included file stands beside the Python module that specifies it. A twin holds no policy or
+file handle, and checks every offset that came from a file.
 """
 
 cimport cython
@@ -38,11 +38,12 @@ include "table/index.pxi"
 
 include "engine/versions.pxi"
 include "engine/log.pxi"
+include "engine/appending.pxi"
 include "engine/tree.pxi"
 include "engine/lookup.pxi"
 include "engine/merge.pxi"
 include "engine/view.pxi"
 
-include "store/getting.pxi"
 include "store/rows.pxi"
 include "store/scan.pxi"
+include "store/hot.pxi"

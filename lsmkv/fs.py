@@ -47,7 +47,7 @@ class WritableFile(Protocol):
         """Hand all of `data` to the system. After an error, any part of it may be in the file."""
 
     def start_sync(self) -> None:
-        """A hint that `sync` will come, so that the disk can work meanwhile. It promises nothing."""
+        """A hint that `sync` will come, so the disk can work meanwhile. It promises nothing."""
 
     def sync(self) -> None: ...
 

@@ -1,11 +1,11 @@
 import os
 import random
+import time
 
 import pytest
 
 import lsmkv
 from lsmkv.engine import bulk
-from lsmkv.engine.view import View
 
 
 def shuffled_pairs(count, distinct):
@@ -76,13 +76,12 @@ def test_closing_the_store_ends_a_load_before_it_touches_another_file(tmp_path):
 
 def test_no_reader_sees_a_later_put_without_the_load(db, monkeypatch):
     """The writer overtakes a reader that has picked up the tables, and not yet the memtable."""
-    start_view = View.__init__
 
-    def overtaken(view, state):
+    def overtaken():
         monkeypatch.undo()
         db.bulk_load({"loaded": 1})
         db["later"] = 2
-        start_view(view, state)
+        return time.time()
 
-    monkeypatch.setattr(View, "__init__", overtaken)
+    monkeypatch.setattr(time, "time", overtaken)  # a view reads the clock between the two
     assert list(db.scan()) == [("later", 2), ("loaded", 1)]

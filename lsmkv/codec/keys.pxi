@@ -143,3 +143,9 @@ cdef inline object key_from(Slice data):
 
 def decode_key(bytes data not None):
     return key_from(slice_of(data))
+
+
+cpdef tuple key_range(start, stop, prefix):
+    if prefix is not None:
+        return PLAIN["key_range"](start, stop, prefix)
+    return b"" if start is None else encode_key(start), b"\xff" if stop is None else encode_key(stop)

@@ -167,6 +167,7 @@ def _decode_int(data: bytes, at: int, tag: int) -> tuple[int, int]:
     return (-read(at, size) if tag < ZERO else read(at, size)), at + size
 
 
+@twin
 def key_range(start: Key | None, stop: Key | None, prefix: Key | None) -> tuple[bytes, bytes]:
     """The encoded bounds `low <= key < high` that all three conditions allow."""
     low = BEFORE_ALL if start is None else encode_key(start)

@@ -12,6 +12,10 @@ from lsmkv.engine.jobs import Jobs
 MAX_FROZEN_MEMTABLES = 2
 MIN_NAP_SECONDS, MAX_NAP_SECONDS = 1.0, 3600.0
 
+# A lock goes to whoever asks first once it is free. With no pause between its jobs that is always
+# the worker, and a writer that waits for one job would wait for them all.
+GIVE_WAY_SECONDS = 0.001
+
 
 class Worker:
     """A thread that repeats `job` whenever it is woken, until the job finds nothing to do."""
@@ -65,7 +69,7 @@ class Worker:
                 self._calls.get(timeout=nap)
             try:
                 while not self._stopping and job():
-                    pass
+                    time.sleep(GIVE_WAY_SECONDS)
                 nap = nap_seconds()
             except Exception as error:
                 if not self._stopping:  # or else the job is dropped, or done again by `close`

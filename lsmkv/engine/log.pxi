@@ -1,6 +1,6 @@
 # The twin of `batch_record` in log.py.
 
-def batch_record(list keys, list entries, uint64_t number, uint64_t offset):
+cpdef bytes batch_record(list keys, list entries, uint64_t number, uint64_t offset):
     cdef size_t size = packed_size(keys, entries)
     cdef bytes record = blank_bytes(13 + size)
     cdef uint8_t* out = inside(record)

@@ -42,6 +42,9 @@ class Memtable:
             ranges = _with_range_deletes(ranges, keys, entries, sequence)
         self.published = sequence + len(keys), ranges, log_bytes
 
+    def as_run(self) -> MemtableRun:
+        return MemtableRun(self)
+
     def first_keys(self, start: bytes, stop: bytes, reverse: bool, count: int) -> list[bytes]:
         """Up to `count` keys in order, as a copy: the sorted list must not change under a loop."""
         with self._order_lock:

@@ -98,7 +98,7 @@ cdef class Versions:
             number = self.rows[number - 1].older
         return &self.rows[number - 1] if number else NULL
 
-    def add(self, list keys, list entries):
+    cpdef add(self, list keys, list entries):
         packed_size(keys, entries)
         cdef size_t count = len(keys), deletes = 0, i
         cdef Slice key, entry

@@ -9,31 +9,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from lsmkv._lazy import lazy
 from lsmkv._twins import twin
-from lsmkv.codec.keys import just_after
+from lsmkv.engine.gaps import WORTH_A_GAP_ROWS, Bounds, Gaps
 from lsmkv.engine.lookup import Counters, Lookup
 from lsmkv.engine.memtable import Memtable, MemtableRun
 from lsmkv.engine.merge import Merger
 from lsmkv.engine.tree import SortedRun, TableRun, segments
-
-WORTH_A_GAP_ROWS = 16
-MAX_GAPS = 256
-
-
-class Gap(NamedTuple):
-    """No key was live from `low` up to `high`, at this sequence number and time.
-
-    A queue deletes its first key and asks for the next, over and over. Without this note each
-    scan would step over all the tombstones that the earlier ones left.
-    """
-
-    low: bytes
-    high: bytes
-    sequence: int
-    now: float
 
 
 class State:
@@ -45,7 +29,7 @@ class State:
         self.memtables, self.runs, self.counters = tuple(memtables), tuple(runs), counters
         self.lookup = Lookup(self.memtables, self.runs, counters)
         self.has_ranges = any(t.info.range_tombstones for run in runs for t in run.tables)
-        self.gaps: dict[tuple[bytes, bytes, bool], Gap] = {}  # by the scan that found each
+        self.gaps = Gaps()
 
     @lazy
     def mean_entry_bytes(self) -> float:
@@ -57,6 +41,7 @@ class State:
         return State(memtables, runs, self.counters)
 
 
+@twin
 class View:
     """The store at one moment, the clock included. It copies nothing, and keeps its files open."""
 
@@ -68,7 +53,7 @@ class View:
         self.sequence = 0
         for memtable in state.memtables:
             if memtable.published[0]:
-                self.memtables += (MemtableRun(memtable),)
+                self.memtables += (memtable.as_run(),)
                 if memtable is state.memtables[0]:
                     self.sequence = self.memtables[0].sequence
         self.runs: tuple[SortedRun, ...] = self.memtables + state.runs
@@ -83,58 +68,35 @@ class View:
     def mergers(self, start: bytes, stop: bytes, reverse: bool = False) -> Iterator[Merger]:
         """The live rows from `start` up to `stop`, as one merger after another."""
         scan = start, stop, reverse
-        known_gap = scan in self.state.gaps
-        if known_gap or self.has_ranges:
-            return self._mergers_among_deletes(scan, known_gap)
+        if self.has_ranges or scan in self.state.gaps:
+            return _mergers_among_deletes(self, scan)
         merger = Merger(self.runs, start, stop, reverse, self.now, False)
         first = merger.peek()
-        if merger.skipped >= WORTH_A_GAP_ROWS:
-            self._note_gap(*scan, first)
+        self.state.gaps.note(scan, first, merger.skipped, self.sequence, self.now)
         return iter((merger,))
-
-    def _mergers_among_deletes(
-        self, scan: tuple[bytes, bytes, bool], known_gap: bool
-    ) -> Iterator[Merger]:
-        start, stop, reverse = scan
-        if known_gap:
-            start, stop = self._past_gap(*scan)
-        pieces = segments(self.runs, start, stop, reverse)
-        mergers: Iterator[Merger]
-        mergers = (Merger(runs, a, b, reverse, self.now, False) for a, b, runs in pieces)
-        first, skipped = None, 0
-        if self.sequence and self.memtables[0].ranges:
-            skipped = WORTH_A_GAP_ROWS  # it steps over what they hide, where no merger counts
-        for merger in mergers:
-            first = merger.peek()
-            skipped += merger.skipped + 1
-            if first is not None:
-                mergers = chain([merger], mergers)
-                break
-        if known_gap or skipped > WORTH_A_GAP_ROWS:
-            self._note_gap(*scan, first)
-        return mergers
 
     def rows(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
         """The live keys with their entries, still encoded."""
         return chain.from_iterable(self.mergers(start, stop))
 
-    def _note_gap(self, start: bytes, stop: bytes, reverse: bool, first: bytes | None) -> None:
-        low, high = start, stop
-        if first is not None:
-            low, high = (just_after(first), stop) if reverse else (start, first)
-        if len(self.state.gaps) >= MAX_GAPS:
-            self.state.gaps.clear()
-        self.state.gaps[start, stop, reverse] = Gap(low, high, self.sequence, self.now)
 
-    def _past_gap(self, start: bytes, stop: bytes, reverse: bool) -> tuple[bytes, bytes]:
-        gap = self.state.gaps.get((start, stop, reverse))
-        if gap is None or gap.sequence > self.sequence or gap.now > self.now:
-            return start, stop
-        written = self.state.memtables[0].versions.journal(gap.sequence, self.sequence)
-        inside = [k for k in written if gap.low <= k < gap.high and self.memtables[0].has_row(k)]
-        if reverse:
-            return start, just_after(max(inside)) if inside else gap.low
-        return min(inside, default=gap.high), stop
+def _mergers_among_deletes(view: View, scan: Bounds) -> Iterator[Merger]:
+    newest, reverse = view.memtables[0] if view.sequence else None, scan[2]
+    start, stop = view.state.gaps.narrowed(scan, newest, view.now)
+    pieces = segments(view.runs, start, stop, reverse)
+    mergers: Iterator[Merger]
+    mergers = (Merger(runs, a, b, reverse, view.now, False) for a, b, runs in pieces)
+    first, skipped = None, 0
+    if newest and newest.ranges:
+        skipped = WORTH_A_GAP_ROWS  # it steps over what they hide, where no merger counts
+    for merger in mergers:
+        first = merger.peek()
+        skipped += merger.skipped + (first is None)
+        if first is not None:
+            mergers = chain([merger], mergers)
+            break
+    view.state.gaps.note(scan, first, skipped, view.sequence, view.now)
+    return mergers
 
 
 @twin

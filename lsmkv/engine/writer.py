@@ -1,4 +1,4 @@
-"""The write path: append to the log, then apply to the memtable.
+"""Keeps a log and a memtable ready for the next write, and makes writes durable.
 
 One rule covers a full disk, a failed sync and Ctrl-C: a log in which anything went wrong takes no
 more records. The next write starts a new log, whose header says how much of the old one counts.
@@ -9,23 +9,18 @@ import threading
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
+from lsmkv.engine.appending import NESTED, Appending
 from lsmkv.engine.background import Background
 from lsmkv.engine.compaction import no_progress
 from lsmkv.engine.deletes import DELETES_TO_FLUSH, extra_weight_of_tombstones, weight_of_ranges
-from lsmkv.engine.log import HEADER_BYTES, Log, batch_record
+from lsmkv.engine.log import HEADER_BYTES, Log
 from lsmkv.engine.memtable import Memtable
 from lsmkv.errors import Error
 
 T = TypeVar("T")
 
-# What the compiled memtable spends on an entry, beyond its bytes. Plain Python spends over 200, but
-# counts the same, so that both builds write the same tables.
-ENTRY_OVERHEAD_BYTES = 64
 
-NESTED = "cannot write through the store inside its own transaction or write"
-
-
-class Writer:
+class Writer(Appending):
     def __init__(self, background: Background, sync_each: bool) -> None:
         self.background, self.jobs = background, background.jobs
         self.catalog = self.jobs.catalog
@@ -39,40 +34,6 @@ class Writer:
         self._log: Log | None = None  # a handle that never writes creates none
         self._room_bytes = 0  # left in the memtable. With none, the next write starts a new one.
         self._synced = (0, 0)  # the log number and offset of the last write that is durable
-
-    def write(self, keys: list[bytes], entries: list[bytes]) -> None:
-        """One atomic write. O(1) a row, and one system call."""
-        with self.lock:
-            if self._busy:
-                raise RuntimeError(NESTED)
-            try:
-                self._busy = True
-                self.append(keys, entries)
-            finally:
-                self._busy = False
-        if self.sync_each:
-            self.sync_if_asked()
-
-    def append(self, keys: list[bytes], entries: list[bytes], weight: int = 0) -> None:
-        """Log the rows, then show them: no reader may see a write that the log lacks.
-
-        For a caller that holds the write lock: `write`, `exclusive` or `exclusively`.
-        `weight` is how many deletes the range deletes among the rows count for.
-        """
-        if self._room_bytes <= 0 or self.background.failure:
-            self._make_room()
-        log, memtable = self._log, self._memtable
-        assert log is not None
-        record = batch_record(keys, entries, log.number, log.length)
-        room_bytes, self._room_bytes = self._room_bytes, 0  # stays 0 if anything below raises
-        log.file.append(record)
-        log.length += len(record)
-        deletes = memtable.deletes
-        memtable.apply(keys, entries, log.length)
-        self._room_bytes = room_bytes - len(record) - ENTRY_OVERHEAD_BYTES * len(keys)
-        if memtable.deletes != deletes:
-            memtable.deletes += weight
-            self._flush_if_many_deletes(keys, entries)
 
     def append_with_ranges(
         self, keys: list[bytes], entries: list[bytes], spans: list[tuple[bytes, bytes]]

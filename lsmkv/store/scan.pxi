@@ -3,6 +3,7 @@
 cdef enum:
     KEYS = 1
     VALUES = 2
+    PAIRS = 3
 
 
 @cython.final

@@ -19,7 +19,7 @@ from lsmkv.engine.writer import Writer
 from lsmkv.errors import ReadOnlyError
 from lsmkv.store.batch import Batch, Transaction
 from lsmkv.store.explain import Explanation, explain
-from lsmkv.store.getting import Getting
+from lsmkv.store.hot import HotCalls
 from lsmkv.store.pickling import reduce_store
 from lsmkv.store.reading import Reading
 from lsmkv.store.rows import TimeToLive, deadline_after
@@ -32,7 +32,7 @@ Pairs = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
 _REQUIRED: Any = object()
 
 
-class Store(Getting, Reading, MutableMapping[Key, Any]):
+class Store(HotCalls, Reading, MutableMapping[Key, Any]):
     """A persistent mapping in key order, safe to share between threads. Made by `lsmkv.open`."""
 
     def __init__(self, handle: Handle, serializer: Serializer | None) -> None:
@@ -70,16 +70,6 @@ class Store(Getting, Reading, MutableMapping[Key, Any]):
         return collect_stats(self._handle)
 
     # Writing
-
-    def put(self, key: Key, value: Any, *, ttl: TimeToLive = None) -> None:
-        """Set `key`, to expire after `ttl` seconds or else never. One append to the log."""
-        entry = encode_value(value, self._serializer)
-        if ttl is not None:
-            entry = expiring(entry, deadline_after(ttl))
-        self._handle.writer.write([encode_key(key)], [entry])
-
-    def __setitem__(self, key: Key, value: Any) -> None:
-        self._handle.writer.write([encode_key(key)], [encode_value(value, self._serializer)])
 
     def delete(self, key: Key) -> None:
         """Write a tombstone for `key`, without looking whether it is there."""

@@ -25,7 +25,7 @@ class MemoryReader(LocalReader):
 
 class MemoryWriter(io.BytesIO):
     append = io.BytesIO.write
-    sync = close = io.BytesIO.flush
+    start_sync = sync = close = io.BytesIO.flush
 
 
 class MemoryFolder(Folder):
