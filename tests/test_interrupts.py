@@ -16,6 +16,8 @@ from trials.simulation import PATH, interrupt_trial, interrupted
 
 import lsmkv
 
+PLAIN_ONLY = pytest.mark.skipif(lsmkv.compiled, reason="its twin has no place on a simulated disk")
+
 
 def test_ctrl_c_at_any_place_leaves_the_store_usable():
     assert interrupt_trial(seed=0, steps=600)["interrupts"] > 400
@@ -26,7 +28,7 @@ def test_a_burst_of_real_signals_leaves_the_store_usable(tmp_path, seed):
     assert processes.signal_trial(seed, tmp_path / "db", signals=30)["signals"] == 30
 
 
-def each_interrupt(work):
+def each_interrupt(work, at_least=6):
     """Interrupt `work` at its first place, then its second, and so on. Yields with the error alive,
     as an interactive session keeps it."""
     for chosen in count():
@@ -36,7 +38,7 @@ def each_interrupt(work):
         except KeyboardInterrupt as error:
             yield error
         else:
-            assert chosen > 5
+            assert chosen >= at_least
             return
 
 
@@ -52,7 +54,15 @@ def in_a_batch(db):
 
 
 @pytest.mark.parametrize("sync", [False, True])
-@pytest.mark.parametrize("write", [in_a_transaction, in_a_batch, lambda db: db.put("d", 1)])
+@pytest.mark.parametrize(
+    "write",
+    [
+        in_a_transaction,
+        in_a_batch,
+        lambda db: db.delete("c"),
+        pytest.param(lambda db: db.put("d", 1), marks=PLAIN_ONLY),
+    ],
+)
 def test_ctrl_c_at_each_place_of_a_write_leaves_no_lock_and_no_half(write, sync):
     with Disk().mounted(), ThreadPoolExecutor(1) as other_thread:
         db = lsmkv.open(PATH, background=False, sync=sync)
@@ -61,6 +71,15 @@ def test_ctrl_c_at_each_place_of_a_write_leaves_no_lock_and_no_half(write, sync)
             assert db["a"] == db["b"]
             other_thread.submit(db.put, "c", number).result(timeout=30)
             assert list(lsmkv.open(PATH, readonly=True).items()) == list(db.items())
+
+
+def test_ctrl_c_at_each_place_of_a_put_to_a_real_log_leaves_no_lock_and_no_half(tmp_path):
+    """In the compiled build, the places are those around the system call."""
+    with lsmkv.open(tmp_path) as db, ThreadPoolExecutor(1) as other_thread:
+        db["a"] = 0
+        for number, _error in enumerate(each_interrupt(lambda: db.put("d", 1), at_least=3)):
+            other_thread.submit(db.put, "c", number).result(timeout=30)
+            assert list(lsmkv.open(tmp_path, readonly=True).items()) == list(db.items())
 
 
 def test_ctrl_c_at_each_place_of_the_first_write_leaves_a_store_that_opens():

@@ -59,6 +59,20 @@ def test_a_full_level_gives_up_the_table_that_is_cheapest_to_push_down():
     assert decide(middle, BOTTOM) == ([[12], [22]], 2, [])
 
 
+def test_close_relieves_a_level_only_if_it_holds_four_times_its_target():
+    def reason(*shape):
+        plan = next_compaction([*shape, BOTTOM], SETTINGS, 0, closing=True)
+        return plan and plan.reason
+
+    full, young = (
+        run(1, table(11, "hp", 41_000)),
+        [run(0, table(n, entries=5000)) for n in range(4)],
+    )
+    assert reason(full) is None
+    assert reason(*young, full) == "level 0 is full"
+    assert reason(run(1, table(11, "hp", 42_000))) == "level is full"
+
+
 def test_a_table_that_overlaps_nothing_moves_unless_its_filter_is_too_rich():
     for bits, moves in (10, True), (17, False):
         middle = run(1, table(11, "z~", 20_000, filter_bits=bits * 20_000))

@@ -2,12 +2,14 @@
 
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 from reference import check_tree, shape_of
 
+from lsmkv.engine.background import Worker
 from lsmkv.engine.policy import YOUNG_RUNS_TO_STALL
 
 THREADS = 4
@@ -138,3 +140,26 @@ def test_writers_wait_when_compaction_falls_behind(db):
         assert len(shape_of(db)) <= YOUNG_RUNS_TO_STALL + 2  # and the memtables that were frozen
     writer.join()
     assert len(db) == 2
+
+
+def test_a_thread_that_waits_for_one_job_does_not_wait_for_all():
+    lock, started, done = threading.RLock(), threading.Event(), []
+
+    def job():
+        with lock:
+            started.set()
+            time.sleep(0.01)
+            done.append(None)
+        return len(done) < 500
+
+    worker = Worker("worker", job, print)
+    worker.start()
+    worker.wake()
+    for _ in range(5):
+        started.clear()
+        assert started.wait(30)
+        with lock:
+            waited_for = len(done)
+    worker.stop()
+    worker.join()
+    assert waited_for < 50
