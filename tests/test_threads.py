@@ -155,11 +155,11 @@ def test_a_thread_that_waits_for_one_job_does_not_wait_for_all():
     worker = Worker("worker", job, print)
     worker.start()
     worker.wake()
-    for _ in range(5):
+    for _ in range(40):
         started.clear()
         assert started.wait(30)
         with lock:
             waited_for = len(done)
     worker.stop()
     worker.join()
-    assert waited_for < 50
+    assert waited_for < 120

@@ -175,8 +175,6 @@ cdef void merge_sort(Ranked* rows, Ranked* spare, size_t count, const Slice* key
     for i in range(count):
         if left == half or right == count:
             from_right = left == half
-        elif spare[left].head != spare[right].head:
-            from_right = spare[right].head < spare[left].head
         else:
             from_right = compare(keys[spare[right].row], keys[spare[left].row]) < 0
         rows[i] = spare[right if from_right else left]
@@ -184,15 +182,38 @@ cdef void merge_sort(Ranked* rows, Ranked* spare, size_t count, const Slice* key
         left += not from_right
 
 
+cdef void radix_sort(Ranked* rows, Ranked* spare, size_t count) noexcept nogil:
+    """Stable, by the heads alone. Both arrays end up sorted."""
+    cdef size_t[256] places
+    cdef size_t place, i
+    cdef int shift
+    for shift in range(0, 64, 8):
+        memset(places, 0, sizeof(places))
+        for i in range(count):
+            places[rows[i].head >> shift & 255] += 1
+        place = 0
+        for i in range(256):
+            place, places[i] = place + places[i], place
+        for i in range(count):
+            place = rows[i].head >> shift & 255
+            spare[places[place]] = rows[i]
+            places[place] += 1
+        rows, spare = spare, rows
+    memcpy(spare, rows, count * sizeof(Ranked))
+
+
 cdef size_t rank_rows(Ranked* ranked, size_t count, const Slice* keys) noexcept nogil:
     """Sort, keep the last of equal keys, and return how many are left."""
-    cdef size_t shared = keys[0].size if count else 0, kept = 0, i
+    cdef size_t shared = keys[0].size if count else 0, kept = 0, first = 0, i
     for i in range(count):
         shared = shared_length(slice_at(keys[0].data, shared), keys[i])
     for i in range(count):
         ranked[i].head, ranked[i].row = head_after(keys[i], shared), i
-    memcpy(ranked + count, ranked, count * sizeof(Ranked))
-    merge_sort(ranked, ranked + count, count, keys)
+    radix_sort(ranked, ranked + count, count)
+    for i in range(1, count + 1):  # then each stretch of equal heads, by the whole keys
+        if i == count or ranked[i].head != ranked[first].head:
+            merge_sort(ranked + first, ranked + count + first, i - first, keys)
+            first = i
     for i in range(count):
         if i + 1 == count or compare_by_head(
             ranked[i].head, keys[ranked[i].row], ranked[i + 1].head, keys[ranked[i + 1].row]
