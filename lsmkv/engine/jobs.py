@@ -15,7 +15,7 @@ from lsmkv.engine.catalog import Catalog
 from lsmkv.engine.compaction import Output, no_progress, write_run
 from lsmkv.engine.log import Log
 from lsmkv.engine.manifest import Manifest
-from lsmkv.engine.memtable import Memtable, MemtableRun
+from lsmkv.engine.memtable import Memtable
 from lsmkv.errors import ClosedError
 from lsmkv.table.block import row_count
 from lsmkv.table.layout import TableInfo
@@ -88,7 +88,7 @@ class Jobs:
         return True
 
     def write_memtable(self, output: Output, memtable: Memtable) -> list[TableInfo]:
-        run, settings = MemtableRun(memtable).sorted_run(), self.catalog.manifest.settings
+        run, settings = memtable.as_run().sorted_run(), self.catalog.manifest.settings
         older = self.catalog.present.state.runs
         others = [shapes.entry_count(table.info for table in run.tables) for run in older]
         bits = shapes.filter_bits(row_count(run.block), others, settings)

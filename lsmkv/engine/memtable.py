@@ -43,6 +43,7 @@ class Memtable:
         self.published = sequence + len(keys), ranges, log_bytes
 
     def as_run(self) -> MemtableRun:
+        """Its rows as they are now, whatever is written later. O(1)."""
         return MemtableRun(self)
 
     def first_keys(self, start: bytes, stop: bytes, reverse: bool, count: int) -> list[bytes]:

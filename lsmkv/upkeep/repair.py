@@ -14,7 +14,6 @@ from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.engine import shape as shapes
 from lsmkv.engine.backup import claimed, write_store
 from lsmkv.engine.compaction import no_progress
-from lsmkv.engine.memtable import MemtableRun
 from lsmkv.engine.settings import Settings
 from lsmkv.engine.tree import SortedRun
 from lsmkv.errors import CorruptionError
@@ -82,7 +81,7 @@ def repair_files(
         raise ValueError("the destination cannot lie inside the store that is to be repaired")
     with claimed(destination):
         tables, logs = dict(checked_tables(survey, progress)), CheckedLogs(survey)
-        runs: list[SortedRun] = [MemtableRun(memtable).sorted_run() for memtable in logs.salvage()]
+        runs: list[SortedRun] = [memtable.as_run().sorted_run() for memtable in logs.salvage()]
         runs += [SalvagedRun([tables[n] for n in run]) for run in _order(survey, tables)]
         settings = survey.manifest.settings if survey.manifest else _likely_settings(tables)
         written = write_store(destination, runs, settings, survey.size_bytes, progress)
