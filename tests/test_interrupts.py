@@ -16,8 +16,6 @@ from trials.simulation import PATH, interrupt_trial, interrupted
 
 import lsmkv
 
-PLAIN_ONLY = pytest.mark.skipif(lsmkv.compiled, reason="its twin has no place on a simulated disk")
-
 
 def test_ctrl_c_at_any_place_leaves_the_store_usable():
     assert interrupt_trial(seed=0, steps=600)["interrupts"] > 400
@@ -53,17 +51,15 @@ def in_a_batch(db):
         batch["a"] = batch["b"] = db["a"] + 1
 
 
+def a_put(db):
+    db.put("d", 1)
+
+
 @pytest.mark.parametrize("sync", [False, True])
-@pytest.mark.parametrize(
-    "write",
-    [
-        in_a_transaction,
-        in_a_batch,
-        lambda db: db.delete("c"),
-        pytest.param(lambda db: db.put("d", 1), marks=PLAIN_ONLY),
-    ],
-)
+@pytest.mark.parametrize("write", [in_a_transaction, in_a_batch, a_put, lambda db: db.delete("c")])
 def test_ctrl_c_at_each_place_of_a_write_leaves_no_lock_and_no_half(write, sync):
+    if write is a_put and lsmkv.compiled and not sync:
+        pytest.skip("its twin has no place on a simulated disk: the next test uses a real one")
     with Disk().mounted(), ThreadPoolExecutor(1) as other_thread:
         db = lsmkv.open(PATH, background=False, sync=sync)
         db.update({"a": 0, "b": 0})
