@@ -13,7 +13,7 @@ from harm import files_of, tables_of
 import lsmkv
 from lsmkv import filters
 from lsmkv.codec.envelope import FORMAT_VERSION, wrap
-from lsmkv.engine.manifest import COPIES, MANIFEST_MAGIC
+from lsmkv.tree.manifest import COPIES, MANIFEST_MAGIC
 
 FIXTURES = Path(__file__).with_name("fixtures")
 FROZEN = [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]

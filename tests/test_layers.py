@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "lsmkv"
-TOP_DOWN = ["cli", "dask", "xray", "upkeep", "store", "engine", "table", "filters", "codec"]
-TOP_DOWN += ["location", "remote", "fs"]
+TOP_DOWN = ["cli", "dask", "xray", "upkeep", "store", "backup", "engine", "compaction", "tree"]
+TOP_DOWN += ["table", "filters", "codec", "location", "remote", "fs"]
 
 
 def imports_of(path):

@@ -17,12 +17,12 @@ from lsmkv._twins import PLAIN
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, encode_key
 from lsmkv.codec.values import encode_value
-from lsmkv.engine.memtable import BlockRun
-from lsmkv.engine.view import Gate
 from lsmkv.table.block import pack_block, sort_rows
 from lsmkv.table.frame import LZ4, NONE, ZSTD, frame
 from lsmkv.table.layout import HEADER_BYTES
 from lsmkv.table.writer import LARGE_ENTRY_BYTES
+from lsmkv.tree.memtable import BlockRun
+from lsmkv.tree.view import Gate
 
 kernels = pytest.importorskip("lsmkv._kernels") if lsmkv.compiled else None
 pytestmark = pytest.mark.skipif(not lsmkv.compiled, reason="there are no twins in the plain build")

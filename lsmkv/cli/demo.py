@@ -15,7 +15,7 @@ import click
 import lsmkv
 from lsmkv._text import printable
 from lsmkv.cli.terminal import progress
-from lsmkv.engine.policy import YOUNG_RUNS_TO_COMPACT
+from lsmkv.compaction.policy import YOUNG_RUNS_TO_COMPACT
 from lsmkv.store.wording import size_text
 
 CODE_POINTS = sys.maxunicode + 1

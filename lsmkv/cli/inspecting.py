@@ -11,11 +11,11 @@ from lsmkv.cli.arguments import literal_option, open_to_look, read_key, store_ar
 from lsmkv.cli.exported import line_of
 from lsmkv.codec.keys import Key, encode_key
 from lsmkv.codec.values import encode_value
-from lsmkv.engine.view import View
 from lsmkv.fs import LocalReader
 from lsmkv.location import URL_SCHEME, open_folder
 from lsmkv.store.explain import explain as explain_lookup
 from lsmkv.store.wording import counted
+from lsmkv.tree.view import View
 from lsmkv.xray.dump import HEADING, kind_of, region_lines
 from lsmkv.xray.entries import value_of
 

@@ -7,9 +7,9 @@ import click
 
 from lsmkv.cli.arguments import literal_option, open_to_look, read_key, store_argument
 from lsmkv.cli.terminal import tell
-from lsmkv.engine.manifest import MANIFEST_MAGIC, read_copies
 from lsmkv.fs import Folder
 from lsmkv.store.wording import size_text
+from lsmkv.tree.manifest import MANIFEST_MAGIC, read_copies
 from lsmkv.xray.report import render_report
 
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import click
 
 from lsmkv import location
+from lsmkv.backup.copying import Progress, back_up
 from lsmkv.cli.arguments import open_to_look, open_to_write, store_argument
 from lsmkv.cli.terminal import progress
-from lsmkv.engine.backup import Progress, back_up
-from lsmkv.engine.shape import data_bytes
 from lsmkv.store.wording import size_text
+from lsmkv.tree.shape import data_bytes
 from lsmkv.upkeep.repair import repair_files
 from lsmkv.upkeep.survey import Survey
 from lsmkv.upkeep.verify import verify_files

@@ -25,18 +25,18 @@ import dask.bag
 from dask.bag.core import Bag, groupby_tasks
 
 from lsmkv import fs, location
+from lsmkv.backup import publishing
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, encode_key
 from lsmkv.codec.values import Serializer, encode_value
-from lsmkv.engine import publishing
-from lsmkv.engine import shape as shapes
+from lsmkv.compaction.output import Output, write_run
 from lsmkv.engine.bulk import sorted_chunks
-from lsmkv.engine.compaction import Output, write_run
-from lsmkv.engine.memtable import BlockRun
-from lsmkv.engine.merge import Merger, Row
-from lsmkv.engine.settings import Settings
 from lsmkv.store.opening import check_serializer
 from lsmkv.table.block import ROW_OVERHEAD_BYTES, key_at, offset_at, row_count
 from lsmkv.table.layout import TableInfo
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.memtable import BlockRun
+from lsmkv.tree.merge import Merger, Row
+from lsmkv.tree.settings import Settings
 
 CHUNK_BYTES = 64 << 20  # rows that are sorted in one go, with what Python spends on them
 SAMPLES_PER_BLOCK = 64

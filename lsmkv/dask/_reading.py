@@ -20,11 +20,6 @@ from lsmkv import fs, location
 from lsmkv.codec.keys import Key, key_range
 from lsmkv.codec.values import Serializer
 from lsmkv.engine.handle import ReadOnlyHandle
-from lsmkv.engine.manifest import find_manifest
-from lsmkv.engine.memtable import BlockRun, MemtableRun
-from lsmkv.engine.merge import Merger
-from lsmkv.engine.tree import SortedRun, TableRun, segments
-from lsmkv.engine.view import Gate, View
 from lsmkv.errors import CorruptionError, Error
 from lsmkv.store.opening import check_serializer
 from lsmkv.store.scan import PAIRS, Scan
@@ -33,6 +28,11 @@ from lsmkv.table.cache import BlockCache
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
 from lsmkv.table.reader import Table
+from lsmkv.tree.manifest import find_manifest
+from lsmkv.tree.memtable import BlockRun, MemtableRun
+from lsmkv.tree.merge import Merger
+from lsmkv.tree.runs import SortedRun, TableRun, segments
+from lsmkv.tree.view import Gate, View
 
 PARTITION_BYTES = 64 << 20  # of pairs as Python holds them
 PAIR_OVERHEAD_BYTES = 150

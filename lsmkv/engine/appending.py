@@ -8,7 +8,7 @@ import threading
 from lsmkv._twins import twin
 from lsmkv.engine.background import Background
 from lsmkv.engine.log import Log, batch_record
-from lsmkv.engine.memtable import Memtable
+from lsmkv.tree.memtable import Memtable
 
 # What the compiled memtable spends on an entry, beyond its bytes. Plain Python spends over 200, but
 # counts the same, so that both builds write the same tables.

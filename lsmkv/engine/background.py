@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from lsmkv.engine import policy
+from lsmkv.compaction import policy
 from lsmkv.engine.jobs import Jobs
 
 MAX_FROZEN_MEMTABLES = 2

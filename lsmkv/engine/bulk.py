@@ -9,16 +9,16 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from lsmkv.engine import shape as shapes
-from lsmkv.engine.compaction import Output, write_run
-from lsmkv.engine.memtable import BlockRun
-from lsmkv.engine.merge import Row
-from lsmkv.engine.tree import SortedRun, TableRun
+from lsmkv.compaction.output import Output, write_run
 from lsmkv.engine.writer import Writer
 from lsmkv.table.block import row_count, sort_rows
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.reader import Table
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.memtable import BlockRun
+from lsmkv.tree.merge import Row
+from lsmkv.tree.runs import SortedRun, TableRun
 
 ROW_OVERHEAD_BYTES = 100  # what Python spends on a row that waits to be sorted
 MIN_CHUNK_BYTES = 16 << 10

@@ -10,16 +10,16 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from lsmkv.engine import shape as shapes
-from lsmkv.engine.compaction import Output, no_progress
+from lsmkv.compaction.output import Output, no_progress
 from lsmkv.engine.log import log_name
-from lsmkv.engine.manifest import DRAFT, Manifest, numbers_of, write_manifest
-from lsmkv.engine.tree import TableRun, open_runs
-from lsmkv.engine.view import Present
 from lsmkv.fs import Folder, Lock
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.layout import TableInfo, table_name
 from lsmkv.table.reader import Table
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.manifest import DRAFT, Manifest, numbers_of, write_manifest
+from lsmkv.tree.runs import TableRun, open_runs
+from lsmkv.tree.view import Present
 
 
 class Catalog:

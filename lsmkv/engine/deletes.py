@@ -6,8 +6,8 @@ each counts for what it hides: an entry, or more if that is large. No data block
 
 from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
-from lsmkv.engine.tree import bytes_between, entries_between
-from lsmkv.engine.view import State, View
+from lsmkv.tree.runs import bytes_between, entries_between
+from lsmkv.tree.view import State, View
 
 DELETES_TO_FLUSH = 4096
 BYTES_PER_DELETE = 8 << 10  # so deletes that free 32 MiB are flushed, however few they are

@@ -15,7 +15,12 @@ from typing import Any, cast
 from lsmkv.engine.background import Background
 from lsmkv.engine.catalog import Catalog
 from lsmkv.engine.jobs import Jobs
-from lsmkv.engine.manifest import (
+from lsmkv.engine.recovery import no_store, recover
+from lsmkv.engine.writer import Writer
+from lsmkv.errors import ClosedError, Error, ReadOnlyError
+from lsmkv.fs import Folder
+from lsmkv.table.cache import BlockCache
+from lsmkv.tree.manifest import (
     COPIES,
     LOCK,
     Manifest,
@@ -23,14 +28,9 @@ from lsmkv.engine.manifest import (
     numbers_of,
     write_manifest,
 )
-from lsmkv.engine.memtable import Memtable
-from lsmkv.engine.recovery import no_store, recover
-from lsmkv.engine.settings import Settings
-from lsmkv.engine.view import Present, Refusal
-from lsmkv.engine.writer import Writer
-from lsmkv.errors import ClosedError, Error, ReadOnlyError
-from lsmkv.fs import Folder
-from lsmkv.table.cache import BlockCache
+from lsmkv.tree.memtable import Memtable
+from lsmkv.tree.settings import Settings
+from lsmkv.tree.view import Present, Refusal
 
 CLOSED = Refusal(ClosedError, "the store is closed")
 READ_ONLY = Refusal(ReadOnlyError, "the store was opened read-only")

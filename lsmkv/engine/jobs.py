@@ -9,16 +9,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from lsmkv.engine import policy
-from lsmkv.engine import shape as shapes
+from lsmkv.compaction import policy
+from lsmkv.compaction.output import Output, no_progress, write_run
 from lsmkv.engine.catalog import Catalog
-from lsmkv.engine.compaction import Output, no_progress, write_run
 from lsmkv.engine.log import Log
-from lsmkv.engine.manifest import Manifest
-from lsmkv.engine.memtable import Memtable
 from lsmkv.errors import ClosedError
 from lsmkv.table.block import row_count
 from lsmkv.table.layout import TableInfo
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.manifest import Manifest
+from lsmkv.tree.memtable import Memtable
 
 T = TypeVar("T")
 

@@ -10,15 +10,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from lsmkv.engine import log
-from lsmkv.engine.manifest import Manifest, find_manifest, numbers_of, read_copies
-from lsmkv.engine.memtable import Memtable
-from lsmkv.engine.tree import TableRun, open_runs
 from lsmkv.errors import CorruptionError
 from lsmkv.fs import Folder, ReadableFile
 from lsmkv.table.block import unpack_block
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.reader import Table
+from lsmkv.tree.manifest import Manifest, find_manifest, numbers_of, read_copies
+from lsmkv.tree.memtable import Memtable
+from lsmkv.tree.runs import TableRun, open_runs
 
 
 class Recovered(NamedTuple):

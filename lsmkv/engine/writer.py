@@ -9,13 +9,13 @@ import threading
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
+from lsmkv.compaction.output import no_progress
 from lsmkv.engine.appending import NESTED, Appending
 from lsmkv.engine.background import Background
-from lsmkv.engine.compaction import no_progress
 from lsmkv.engine.deletes import DELETES_TO_FLUSH, extra_weight_of_tombstones, weight_of_ranges
 from lsmkv.engine.log import HEADER_BYTES, Log
-from lsmkv.engine.memtable import Memtable
 from lsmkv.errors import Error
+from lsmkv.tree.memtable import Memtable
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from lsmkv.codec.keys import Key
-from lsmkv.engine.memtable import Memtable
-from lsmkv.engine.view import State, View
 from lsmkv.errors import ClosedError
 from lsmkv.store.reading import Reading
 from lsmkv.store.rows import Rows, range_row
 from lsmkv.store.unwinding import watched
+from lsmkv.tree.memtable import Memtable
+from lsmkv.tree.view import State, View
 
 if TYPE_CHECKING:
     from lsmkv.store.store import Store

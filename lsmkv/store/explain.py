@@ -9,13 +9,13 @@ from typing import Any
 from lsmkv._text import short_repr
 from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import Key, encode_key
-from lsmkv.engine.lookup import Counters, Visit
-from lsmkv.engine.view import View
 from lsmkv.filters.probe import positions
 from lsmkv.store.stats import table_error_rate
 from lsmkv.store.wording import counted, percent, span_text
 from lsmkv.table.layout import Filter
 from lsmkv.table.reader import Table
+from lsmkv.tree.lookup import Counters, Visit
+from lsmkv.tree.view import View
 
 MEANINGS = {
     "found": "the newest entry is here",

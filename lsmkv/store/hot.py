@@ -7,8 +7,8 @@ from lsmkv.codec.entries import expiring
 from lsmkv.codec.keys import Key, encode_key
 from lsmkv.codec.values import Serializer, decode_value, encode_value
 from lsmkv.engine.handle import Handle
-from lsmkv.engine.view import Present
 from lsmkv.store.rows import TimeToLive, deadline_after
+from lsmkv.tree.view import Present
 
 
 @twin

@@ -8,9 +8,9 @@ from typing import Any
 from lsmkv import location
 from lsmkv.codec.values import Serializer
 from lsmkv.engine.handle import ReadOnlyHandle, WritableHandle, WriteOptions
-from lsmkv.engine.manifest import LOCK
-from lsmkv.engine.settings import Settings, check_number
 from lsmkv.store.store import Store
+from lsmkv.tree.manifest import LOCK
+from lsmkv.tree.settings import Settings, check_number
 
 
 def open(

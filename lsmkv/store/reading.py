@@ -9,9 +9,9 @@ from typing import Any
 from lsmkv.codec.entries import NEVER, deadline_of
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, encode_key, key_range
 from lsmkv.codec.values import Serializer, decode_value
-from lsmkv.engine.prefetch import find_many
-from lsmkv.engine.view import Gate, View
 from lsmkv.store.scan import KEYS, PAIRS, VALUES, Scan
+from lsmkv.tree.prefetch import find_many
+from lsmkv.tree.view import Gate, View
 
 
 class Reading(Mapping[Key, Any]):

@@ -7,8 +7,8 @@ from typing import Any, Self
 from lsmkv._twins import twin
 from lsmkv.codec.keys import decode_key
 from lsmkv.codec.values import Serializer, decode_value
-from lsmkv.engine.merge import Merger
-from lsmkv.engine.view import Gate
+from lsmkv.tree.merge import Merger
+from lsmkv.tree.view import Gate
 
 KEYS, VALUES, PAIRS = 1, 2, 3
 

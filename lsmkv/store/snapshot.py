@@ -3,10 +3,10 @@
 from typing import Self
 
 from lsmkv.codec.values import Serializer
-from lsmkv.engine.lookup import Lookup
-from lsmkv.engine.view import Gate, View
 from lsmkv.errors import ClosedError
 from lsmkv.store.reading import Reading
+from lsmkv.tree.lookup import Lookup
+from lsmkv.tree.view import Gate, View
 
 
 class Snapshot(Reading):

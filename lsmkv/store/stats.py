@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lsmkv.engine.handle import Handle
-from lsmkv.engine.manifest import COPIES, RunInfo, encode_manifest
 from lsmkv.filters.probe import error_rate
 from lsmkv.store.wording import columns, counted, percent, size_text
 from lsmkv.table.layout import TableInfo
+from lsmkv.tree.manifest import COPIES, RunInfo, encode_manifest
 
 
 @dataclass(frozen=True)

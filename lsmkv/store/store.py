@@ -8,13 +8,12 @@ from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from lsmkv import location
+from lsmkv.backup.copying import back_up
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.codec.values import Serializer, decode_value, encode_value
-from lsmkv.engine.backup import back_up
 from lsmkv.engine.bulk import bulk_load
 from lsmkv.engine.handle import Handle
-from lsmkv.engine.view import View
 from lsmkv.engine.writer import Writer
 from lsmkv.errors import ReadOnlyError
 from lsmkv.store.batch import Batch, Transaction
@@ -25,6 +24,7 @@ from lsmkv.store.reading import Reading
 from lsmkv.store.rows import TimeToLive, deadline_after
 from lsmkv.store.snapshot import Snapshot
 from lsmkv.store.stats import Stats, collect_stats
+from lsmkv.tree.view import View
 
 T = TypeVar("T")
 Pairs = Mapping[Any, Any] | Iterable[tuple[Any, Any]]

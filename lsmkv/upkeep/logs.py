@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from lsmkv.codec.entries import RANGE_DELETE
 from lsmkv.engine import log
-from lsmkv.engine.memtable import Memtable
 from lsmkv.engine.recovery import previous_bytes, replay
 from lsmkv.errors import CorruptionError
 from lsmkv.table.block import OFFSET, unpack_block
+from lsmkv.tree.memtable import Memtable
 from lsmkv.upkeep.rows import check_rows
 from lsmkv.upkeep.survey import Problems, Survey
 

@@ -9,17 +9,17 @@ from itertools import combinations
 
 from lsmkv import fs, location
 from lsmkv._text import printable
+from lsmkv.backup.copying import claimed, write_store
 from lsmkv.codec.hashing import Buffer
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
-from lsmkv.engine import shape as shapes
-from lsmkv.engine.backup import claimed, write_store
-from lsmkv.engine.compaction import no_progress
-from lsmkv.engine.settings import Settings
-from lsmkv.engine.tree import SortedRun
+from lsmkv.compaction.output import no_progress
 from lsmkv.errors import CorruptionError
 from lsmkv.store.wording import counted, span_text
 from lsmkv.table.frame import CODECS
 from lsmkv.table.ranges import Ranges
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.runs import SortedRun
+from lsmkv.tree.settings import Settings
 from lsmkv.upkeep.logs import CheckedLogs
 from lsmkv.upkeep.survey import Survey
 from lsmkv.upkeep.tables import CheckedTable, Span

@@ -6,17 +6,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from lsmkv.engine.log import log_name
-from lsmkv.engine.manifest import (
+from lsmkv.engine.recovery import no_store, open_logs
+from lsmkv.errors import CorruptionError, FormatError
+from lsmkv.fs import Folder, ReadableFile
+from lsmkv.table.layout import table_name
+from lsmkv.tree.manifest import (
     COPIES,
     Manifest,
     decode_manifest,
     find_manifest,
     numbers_of,
 )
-from lsmkv.engine.recovery import no_store, open_logs
-from lsmkv.errors import CorruptionError, FormatError
-from lsmkv.fs import Folder, ReadableFile
-from lsmkv.table.layout import table_name
 
 NOT_THERE = FileNotFoundError, NotADirectoryError, IsADirectoryError
 OUR_MAGIC = b"lsmkv"  # how each of our files starts

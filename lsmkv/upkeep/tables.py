@@ -10,7 +10,7 @@ from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.codec.envelope import unwrap
 from lsmkv.codec.hashing import Buffer, hash_key
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
-from lsmkv.engine.compaction import no_progress
+from lsmkv.compaction.output import no_progress
 from lsmkv.errors import CorruptionError
 from lsmkv.filters.probe import may_contain
 from lsmkv.fs import ReadableFile

@@ -7,7 +7,7 @@ from typing import Any
 
 from lsmkv import location
 from lsmkv._text import printable
-from lsmkv.engine.compaction import no_progress
+from lsmkv.compaction.output import no_progress
 from lsmkv.store.wording import counted, size_text
 from lsmkv.upkeep.logs import CheckedLogs
 from lsmkv.upkeep.survey import Survey

@@ -21,14 +21,10 @@ from lsmkv.codec.envelope import CHECKSUM, HEAD, wrap
 from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, decode_key, encode_key
 from lsmkv.codec.values import decode_value, encode_value
-from lsmkv.engine import log, manifest, policy, shape
-from lsmkv.engine.compaction import Output, write_run
-from lsmkv.engine.lookup import Counters, Lookup
-from lsmkv.engine.memtable import BlockRun
-from lsmkv.engine.merge import Merger
+from lsmkv.compaction import policy
+from lsmkv.compaction.output import Output, write_run
+from lsmkv.engine import log
 from lsmkv.engine.recovery import recover
-from lsmkv.engine.tree import TableRun
-from lsmkv.engine.view import Gate, State, View
 from lsmkv.errors import CorruptionError, FilterFullError, FormatError, SerializerError
 from lsmkv.filters import file as filter_file
 from lsmkv.store.scan import PAIRS, Scan
@@ -38,6 +34,12 @@ from lsmkv.table.cache import BlockCache
 from lsmkv.table.frame import CODECS, frame, unframe
 from lsmkv.table.index import Index
 from lsmkv.table.writer import cut_blocks
+from lsmkv.tree import manifest, shape
+from lsmkv.tree.lookup import Counters, Lookup
+from lsmkv.tree.memtable import BlockRun
+from lsmkv.tree.merge import Merger
+from lsmkv.tree.runs import TableRun
+from lsmkv.tree.view import Gate, State, View
 from lsmkv.upkeep.logs import CheckedLogs
 from lsmkv.upkeep.survey import Survey
 from lsmkv.upkeep.tables import CheckedTable

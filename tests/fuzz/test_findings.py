@@ -8,9 +8,9 @@ from targets import manifest_seeds
 
 from lsmkv.codec.envelope import wrap
 from lsmkv.codec.values import decode_value
-from lsmkv.engine.manifest import MANIFEST_MAGIC, decode_manifest
 from lsmkv.errors import CorruptionError
 from lsmkv.table.layout import TableInfo
+from lsmkv.tree.manifest import MANIFEST_MAGIC, decode_manifest
 
 MARK = msgpack.ExtType(1, b"")
 

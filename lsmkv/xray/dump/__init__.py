@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from lsmkv.codec.hashing import Buffer
 from lsmkv.engine.log import LOG_MAGIC
-from lsmkv.engine.manifest import MANIFEST_MAGIC
 from lsmkv.errors import FormatError
 from lsmkv.filters.file import MAGIC as FILTER_MAGIC
 from lsmkv.table.layout import HEADER_MAGIC
+from lsmkv.tree.manifest import MANIFEST_MAGIC
 from lsmkv.xray.dump.filter import filter_regions
 from lsmkv.xray.dump.log import log_regions
 from lsmkv.xray.dump.manifest import manifest_regions

@@ -8,10 +8,10 @@ from itertools import chain
 from lsmkv.codec.envelope import HEAD
 from lsmkv.codec.hashing import Buffer
 from lsmkv.engine import log
-from lsmkv.engine.manifest import numbers_of
 from lsmkv.errors import CorruptionError
 from lsmkv.store.wording import counted
 from lsmkv.table.block import check_block, row_count
+from lsmkv.tree.manifest import numbers_of
 from lsmkv.xray.dump import regions
 from lsmkv.xray.dump.regions import Field, Region
 

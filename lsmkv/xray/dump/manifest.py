@@ -9,10 +9,10 @@ import msgpack
 
 from lsmkv._text import printable, short_repr, shorten
 from lsmkv.codec.hashing import Buffer
-from lsmkv.engine.manifest import TABLE_FIELD_TYPES, decode_manifest
 from lsmkv.errors import CorruptionError
 from lsmkv.store.wording import counted, span_text
 from lsmkv.table.layout import TableInfo
+from lsmkv.tree.manifest import TABLE_FIELD_TYPES, decode_manifest
 from lsmkv.xray.dump import regions
 from lsmkv.xray.dump.regions import Field, Region
 

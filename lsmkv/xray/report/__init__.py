@@ -10,10 +10,10 @@ from typing import Any
 
 from lsmkv._text import printable, shorten
 from lsmkv.codec.keys import Key
-from lsmkv.engine.settings import Settings
 from lsmkv.store.stats import Stats
 from lsmkv.store.store import Store
 from lsmkv.store.wording import size_text
+from lsmkv.tree.settings import Settings
 from lsmkv.xray.report.examples import example_keys
 from lsmkv.xray.report.lookups import lookup_facts
 from lsmkv.xray.report.rates import level_facts

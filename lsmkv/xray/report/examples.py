@@ -5,8 +5,8 @@ from heapq import nsmallest
 from itertools import count, islice
 
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
-from lsmkv.engine.lookup import Counters
-from lsmkv.engine.view import View
+from lsmkv.tree.lookup import Counters
+from lsmkv.tree.view import View
 from lsmkv.xray.report.sample import Sample
 
 STORED_KEYS = 64

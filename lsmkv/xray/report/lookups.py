@@ -5,11 +5,11 @@ from typing import Any
 
 from lsmkv._text import short_repr
 from lsmkv.codec.keys import Key, encode_key
-from lsmkv.engine.view import View
 from lsmkv.store.explain import MEANINGS, Explanation, Step, explain
 from lsmkv.store.wording import counted, key_text, percent
 from lsmkv.table.block import unpack_block
 from lsmkv.table.reader import Table
+from lsmkv.tree.view import View
 from lsmkv.xray.entries import entry_text, value_of
 from lsmkv.xray.report.sample import Sample
 from lsmkv.xray.report.tables import GRID_BITS, grid_rows

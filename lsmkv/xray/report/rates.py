@@ -6,10 +6,10 @@ from typing import Any
 
 from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import AFTER_ALL
-from lsmkv.engine.tree import TableRun
 from lsmkv.filters.probe import may_contain
 from lsmkv.store.stats import Stats
 from lsmkv.store.wording import counted, percent, size_text
+from lsmkv.tree.runs import TableRun
 
 TRIALS = 100_000  # for each run
 

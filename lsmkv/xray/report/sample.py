@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
-from lsmkv.engine.tree import TableRun
 from lsmkv.store.wording import key_text
 from lsmkv.table.block import unpack_block
 from lsmkv.table.reader import Table
+from lsmkv.tree.runs import TableRun
 from lsmkv.xray.entries import entry_text
 
 T = TypeVar("T")

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
-from lsmkv.engine.view import View
 from lsmkv.store.stats import table_error_rate
 from lsmkv.store.wording import counted, percent, size_text, span_text
 from lsmkv.table.layout import FOOTER_BYTES, HEADER_BYTES, Filter
 from lsmkv.table.reader import Table
+from lsmkv.tree.view import View
 from lsmkv.xray.dump.regions import set_share
 from lsmkv.xray.report.sample import Sample, SampledBlock
 

@@ -1,0 +1,1 @@
+"""Private. Writes a whole new store, to a folder or a URL."""

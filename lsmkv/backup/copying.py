@@ -1,0 +1,113 @@
+"""Writes a whole new store from sorted runs, for a backup or a repair.
+
+The runs are merged into one, so the new store has no dead entry, and each block is checked on its
+way. The manifest goes last: until it is there, the folder does not open as a store.
+"""
+
+import errno
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from itertools import count
+
+from lsmkv.backup import publishing
+from lsmkv.compaction.output import Output, no_progress, write_run
+from lsmkv.engine.handle import Handle
+from lsmkv.fs import Folder
+from lsmkv.table.layout import table_name
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.manifest import COPIES, DRAFT, LOCK, Manifest, numbers_of, write_manifest
+from lsmkv.tree.runs import SortedRun
+from lsmkv.tree.settings import Settings
+
+Progress = Callable[[int], object]
+
+
+def back_up(handle: Handle, folder: Folder, progress: Progress = no_progress) -> None:
+    """Copy the present moment of an open store. It takes no lock there, so writes go on."""
+    view, manifest = handle.present.view(), handle.manifest
+
+    def report(done_bytes: int) -> None:
+        if handle.present.gate.refuse:
+            handle.present.gate.refuse()
+        progress(done_bytes)
+
+    size_bytes = shapes.data_bytes(manifest.tables)
+    if folder.is_remote:
+        _publish(folder, view.runs, manifest.settings, size_bytes, report)
+        return
+    with claimed(folder):
+        write_store(folder, view.runs, manifest.settings, size_bytes, report)
+
+
+def _publish(
+    folder: Folder,
+    runs: Sequence[SortedRun],
+    settings: Settings,
+    size_bytes: int,
+    progress: Progress,
+) -> None:
+    """`write_store` for a URL, which cannot be locked."""
+    publishing.begin(folder)
+    tables = write_run(
+        Output(folder, publishing.unique_numbers(), settings.compression, progress),
+        runs,
+        bits_per_key=settings.bits_per_key,
+        table_bytes=shapes.table_bytes(size_bytes, settings),
+    )
+    publishing.finish(folder, tables, settings)
+
+
+def write_store(
+    folder: Folder,
+    runs: Sequence[SortedRun],
+    settings: Settings,
+    size_bytes: int,
+    progress: Progress,
+) -> Manifest:
+    """Make an empty folder a durable store of the live rows of `runs`, about `size_bytes` large."""
+    tables = write_run(
+        Output(folder, count(1), settings.compression, progress),
+        runs,
+        bits_per_key=settings.bits_per_key,
+        table_bytes=shapes.table_bytes(size_bytes, settings),
+    )
+    manifest = publishing.manifest_of(tables, settings)
+    write_manifest(folder, manifest)
+    return manifest
+
+
+@contextmanager
+def claimed(folder: Folder) -> Iterator[None]:
+    """Make and lock an empty folder for a new store. If the block fails, empty it again."""
+    require_empty(folder)  # before the lock, which would leave a file among a stranger's
+    folder.make()
+    with closing(folder.lock(LOCK, 0)):
+        require_empty(folder)
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                _remove_store(folder)
+            raise
+
+
+def require_empty(folder: Folder) -> None:
+    """The lock file does not count: it holds nothing, and it is never safe to remove."""
+    try:
+        if set(folder.names()) <= {LOCK}:
+            return
+    except FileNotFoundError:
+        return
+    except NotADirectoryError:
+        pass
+    raise FileExistsError(
+        errno.EEXIST, "the destination must be new or an empty folder", folder.path
+    )
+
+
+def _remove_store(folder: Folder) -> None:
+    """The manifests go first, so that no moment shows a store with tables missing."""
+    names = folder.names()
+    for name in [*COPIES, DRAFT, *map(table_name, numbers_of(names, "sst"))]:
+        if name in names:
+            folder.remove(name)

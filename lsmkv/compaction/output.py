@@ -1,0 +1,74 @@
+"""Merges runs into new tables. Flushes, compactions, bulk loads and backups all write this way."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
+from lsmkv.fs import Folder
+from lsmkv.table.layout import TableInfo
+from lsmkv.table.ranges import Ranges
+from lsmkv.table.writer import TableWriter
+from lsmkv.tree.merge import Merger
+from lsmkv.tree.runs import SortedRun, entries_between, numbers_between, segments
+
+CHUNK_BYTES = 2 << 20  # large, as a kernel may wait for the GIL after each
+
+
+def no_progress(done_bytes: int) -> None:
+    """For a caller that does not care how far the work has come."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where new tables go. `progress` is told of each chunk, and may raise to end the work."""
+
+    folder: Folder
+    numbers: Iterator[int]
+    compression: str
+    progress: Callable[[int], object] = no_progress
+    durable: bool = True  # False for scratch tables, which no manifest will name
+
+    def new_table(self) -> TableWriter:
+        return TableWriter(self.folder, next(self.numbers), self.compression, self.durable)
+
+
+def write_run(
+    output: Output,
+    runs: Sequence[SortedRun],
+    *,
+    older: Sequence[SortedRun] = (),
+    bits_per_key: float,
+    table_bytes: int,
+    is_compaction: bool = False,
+) -> list[TableInfo]:
+    """Merge `runs`, newest first, into one run of durable tables. It may come out empty.
+
+    Tombstones are kept only where there are `older` runs for them to hide. Holds one chunk of rows
+    in memory, and the index and key hashes of one table.
+    """
+    deleted = Ranges(span for run in runs for span in run.ranges.spans()) if older else Ranges()
+    tables: list[TableInfo] = []
+    writer: TableWriter | None = None
+    start, now = BEFORE_ALL, time.time()
+
+    def finish(writer: TableWriter, stop: bytes) -> None:
+        spans = deleted.spans(start, stop)  # clipped, as the tables of a run must not overlap
+        shadowed = sum(entries_between(older, *span) for span in spans)
+        above = numbers_between(older, start, stop) if is_compaction else None
+        tables.append(writer.finish(bits_per_key, spans, shadowed, above))
+
+    for low, high, counting in segments(runs, BEFORE_ALL, AFTER_ALL):
+        merger = Merger(counting, low, high, False, now, bool(older))
+        while merger.peek() is not None:
+            if writer is not None and writer.data_bytes >= table_bytes:
+                stop = just_after(writer.last_keys[-1])
+                finish(writer, stop)
+                writer, start = None, stop
+            writer = writer or output.new_table()
+            if rows := merger.take(min(CHUNK_BYTES, table_bytes - writer.data_bytes)):
+                writer.add(rows)
+                output.progress(len(rows))
+    if writer is not None or deleted:
+        finish(writer or output.new_table(), AFTER_ALL)
+    return tables

@@ -1,0 +1,1 @@
+"""Private. The LSM tree as readers see it: memtables, sorted runs, and how they are searched."""
