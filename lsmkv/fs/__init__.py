@@ -219,6 +219,10 @@ class Folder:
     def sync(self) -> None:
         Descriptor(self.path, os.O_RDONLY).sync()
 
+    def check(self) -> None:
+        """Raise OSError if the folder, or the store in it, has been deleted."""
+        os.stat(self.path_of("MANIFEST"))
+
     def lock(self, name: str, timeout: float | None) -> Lock:
         """Take the writer's lock. The system lets go of it when the process ends in any way."""
         file, started = LocalLock(self.path_of(name)), time.monotonic()

@@ -182,6 +182,9 @@ class Folder(fs.Folder):
     def sync(self):
         self.disk.sync("", self._directory.sync)
 
+    def check(self):
+        """Nobody deletes a store on this disk."""
+
     def lock(self, name, timeout):
         if name not in self._directory.files:
             self.create(name)
