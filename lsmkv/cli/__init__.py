@@ -32,6 +32,7 @@ COMMANDS = {
     "filter": "filters:filter_commands",
     "get": "pairs:get",
     "load": "transfer:load",
+    "playground": "playground:playground",
     "put": "pairs:put",
     "repair": "upkeep:repair",
     "report": "report:report",

@@ -1,1 +1,4 @@
-"""Private. Ways to see inside a store: `dump` for one file, `report` for the whole tree."""
+"""Private. Ways to see inside: `dump` for one file, and three web pages.
+
+`report` draws a store, `timeline` plays a workload, and `playground` is a Bloom filter to try.
+"""

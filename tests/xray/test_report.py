@@ -71,6 +71,24 @@ def test_tables_lie_in_order_and_a_key_lies_over_the_table_that_is_asked(db):
         assert spans[step["source"]][0] <= lookup["at"] <= spans[step["source"]][1]
 
 
+@pytest.mark.parametrize(
+    "make_key",
+    [
+        lambda n: ("temperature", "kitchen", n, "degrees celsius"),
+        lambda n: ("x" * 500, (n, "y" * 500)),
+        lambda n: ("a", 1_700_000_000_000 + n),
+        lambda n: f"https://example.org/articles/{n}/comments",
+    ],
+)
+def test_the_axis_shows_the_part_of_the_keys_that_differs(db, make_key):
+    db.update((make_key(number), 0) for number in range(1000, 2000))
+    db.flush()
+    labels = [tick["key"] for tick in report_facts(db)["ticks"]]
+    assert len(set(labels)) == len(labels) >= 3
+    assert "1000" in labels[0] and "1999" in labels[-1]
+    assert max(map(len, labels)) <= 16
+
+
 def test_measured_rates_come_from_the_real_filters(open_store):
     db = open_store(bits_per_key=5)
     db.update(dict.fromkeys(range(5000)))

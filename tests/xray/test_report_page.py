@@ -1,51 +1,15 @@
 """The report in a real browser: headless Chromium, driven by Playwright."""
 
 import random
-import shutil
 
 import pytest
 
-from lsmkv import cli
-
-playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-
-CHROMIUM = shutil.which("chromium")
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-
 
 @pytest.fixture
-def visit(browser, tmp_path):
-    """Writes a store's report and opens it. It must log nothing, and ask for nothing but itself."""
-    path, noise, requests = tmp_path / "page.html", [], []
-    page = browser.new_page()
-    page.on("console", noise.append)
-    page.on("pageerror", noise.append)
-    page.on("request", lambda request: requests.append(request.url))
-
-    def visit(*keys, store="db"):
-        arguments = ["report", str(tmp_path / store), "-o", str(path)]
-        assert cli.main([*arguments, *(f"--key={key}" for key in keys)]) == 0
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    page.close()
-    assert (noise, requests) == ([], [path.as_uri()])
+def visit(open_page, tmp_path):
+    return lambda *keys, store="db": open_page(
+        "report", str(tmp_path / store), *(f"--key={key}" for key in keys)
+    )
 
 
 @pytest.fixture
@@ -132,6 +96,16 @@ def test_the_keyboard_steps_through_a_lookup_and_opens_a_table(deep, visit):
         page.keyboard.press(key)
     assert texts(page, "#block p")[0].startswith("Block 1:")
     assert page.locator("#filter-grid .bits .one").count() > 100
+
+
+def test_the_arrows_step_as_soon_as_the_page_is_open(deep, visit):
+    page = visit("user:700x")
+    for key in ["ArrowLeft"] * 10 + ["ArrowRight"] * 2:
+        page.keyboard.press(key)
+    assert texts(page, "#step-count")[0].startswith("Step 3 of")
+    page.focus("#table-choice")  # which needs the arrows itself
+    page.keyboard.press("ArrowLeft")
+    assert texts(page, "#step-count")[0].startswith("Step 3 of")
 
 
 def test_markup_is_shown_and_not_obeyed(open_store, visit):

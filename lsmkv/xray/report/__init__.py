@@ -1,11 +1,7 @@
 """The report: one page that needs no network. Python works out every fact; the page only draws."""
 
-import json
 import os
 from collections.abc import Sequence
-from html import escape
-from importlib.resources import files
-from string import Template
 from typing import Any
 
 from lsmkv._text import printable, shorten
@@ -14,6 +10,7 @@ from lsmkv.store.stats import Stats
 from lsmkv.store.store import Store
 from lsmkv.store.wording import size_text
 from lsmkv.tree.settings import Settings
+from lsmkv.xray.page import render_page
 from lsmkv.xray.report.examples import example_keys
 from lsmkv.xray.report.lookups import lookup_facts
 from lsmkv.xray.report.rates import level_facts
@@ -27,14 +24,7 @@ def render_report(db: Store, keys: Sequence[Key] = ()) -> str:
     It reads the tail of each table and a bounded sample of blocks, whatever the store's size.
     """
     facts = report_facts(db, keys)
-    folder = files(__name__)
-    return Template((folder / "page.html").read_text("utf-8")).substitute(
-        name=escape(facts["name"]),
-        style=(folder / "page.css").read_text("utf-8"),
-        script=(folder / "page.js").read_text("utf-8"),
-        # Only "<" could end the script element that holds the facts.
-        facts=json.dumps(facts, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c"),
-    )
+    return render_page(__name__, f"Inside {facts['name']}", facts)
 
 
 def report_facts(db: Store, keys: Sequence[Key] = ()) -> dict[str, Any]:
@@ -74,5 +64,9 @@ def _figures(stats: Stats) -> list[tuple[str, str, str]]:
         ("On disk", size_text(stats.disk_bytes), f"{filters} is filters"),
         ("Read amplification", str(stats.read_amplification), "runs to ask, at most"),
         ("Write amplification", f"{stats.write_amplification:.1f}", "bytes for each byte put"),
-        ("Space amplification", f"{stats.space_amplification:.2f}", "all runs over the largest"),
+        (
+            "Space amplification",
+            f"{stats.space_amplification:.2f}",
+            "times its compacted size, about",
+        ),
     ]

@@ -1,48 +1,6 @@
-// Draws the facts that Python worked out. Text enters the page only as text nodes, never as markup.
-"use strict";
+// Draws the facts that Python worked out.
 
-const byId = (id) => document.getElementById(id);
-const facts = JSON.parse(byId("facts").textContent);
-const number = (count) => count.toLocaleString("en-US");
 const words = (outcome) => outcome.replaceAll("_", " ");
-
-/** An element from "tag.class.class", its attributes and listeners, and its children. */
-function el(selector, attributes = {}, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
-  element.classList.add(...classes.filter(Boolean));
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
-    else if (value !== "") element.setAttribute(name, value);
-  }
-  element.append(...children.flat().filter((child) => child !== undefined));
-  return element;
-}
-
-function fill(id, ...children) {
-  byId(id).replaceChildren(...children.flat());
-}
-
-function press(buttons, chosen) {
-  [...buttons].forEach((button, place) => button.setAttribute("aria-pressed", place === chosen));
-}
-
-// Parts that a lookup and a table share
-
-function drawBit(value, order) {
-  return el(`i.bit.${value ? "one" : ""}.${order ? "probed" : ""}`, {}, order || undefined);
-}
-
-function drawGrid(rows, probes = []) {
-  const orderOf = (bit) => probes.findIndex((probe) => probe.bit === bit) + 1;
-  const drawRow = ({ start, bits, gap }) =>
-    el(`div.grid-row.${gap ? "gap" : ""}`, {},
-      el("span", {}, number(start)),
-      el("div.bits", {}, [...bits].map((digit, at) => drawBit(digit === "1", orderOf(start + at)))));
-  return el("div.grid", { role: "img", "aria-label": "The filter's bits" },
-    rows.map(drawRow),
-    el("div.legend", {}, [1, 0].map((value) => el("span", {}, drawBit(value), `a bit at ${value}`))));
-}
 
 function drawRows(rows) {
   const cells = (row) => row.note
@@ -52,11 +10,6 @@ function drawRows(rows) {
 }
 
 // The tree
-
-/** A label that stays inside its track: it starts at the left end, and ends at the right one. */
-function drawLabel(text, at) {
-  return el("code", { style: `left: ${at}%; transform: translateX(-${at}%)` }, text);
-}
 
 function drawTable([name, from, to], place) {
   const label = `${name}: ${facts.tables[name].keys}`;
@@ -74,7 +27,7 @@ function drawTable([name, from, to], place) {
     keydown(event) {
       const beside = { ArrowLeft: this.previousSibling, ArrowRight: this.nextSibling };
       if (beside[event.key]?.matches("button")) beside[event.key].focus();
-      event.stopPropagation();
+      event.stopPropagation(); // or the lookup would step too
     },
   });
 }
@@ -88,11 +41,10 @@ function drawTree() {
         el("div.needle")),
       el("div.verdicts"));
   const margin = (track) => el("div.lane", {}, el("div"), track);
-  const ticks = facts.ticks.map(({ key, at }) => drawLabel(key, at));
   fill("tree",
     margin(el("div.track.flag", { id: "flag" })),
     facts.lanes.map(drawLane),
-    ticks.length ? margin(el("div.track.axis", {}, ticks)) : []);
+    facts.ticks.length ? margin(drawAxis(facts.ticks)) : []);
 }
 
 // A lookup
@@ -148,13 +100,11 @@ function lightTree(stepsSoFar) {
 }
 
 function drawQuestion({ ask, answer, text, outcome, probes, grid, rows }) {
-  const drawProbe = ({ bit, value }, place) =>
-    el("span", {}, drawBit(value, place + 1), `${number(bit)} is ${value}`);
   return el("li", { "data-outcome": outcome },
     el("div", {}, el("span.ask", {}, ask), el("b.answer", {}, answer)),
     el("div", {},
       el("p", {}, text),
-      probes && el("div.probes", {}, "Bit", probes.map(drawProbe)),
+      probes && drawProbes(probes),
       grid && drawGrid(grid, probes),
       rows && drawRows(rows)));
 }
@@ -165,10 +115,7 @@ function startLookups() {
       el("b", {}, kind), el("code", {}, key))));
   byId("back").addEventListener("click", () => showStep(shown.step - 1));
   byId("next").addEventListener("click", () => showStep(shown.step + 1));
-  byId("lookup").addEventListener("keydown", (event) => {
-    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (move && !event.altKey && !event.metaKey) showStep(shown.step + move);
-  });
+  onArrows((move) => showStep(shown.step + move));
   showLookup(0);
 }
 
@@ -221,9 +168,9 @@ function drawLevels() {
 }
 
 const hasTables = facts.levels.length > 0;
+fill("name", facts.name);
 fill("settings", facts.settings);
-fill("figures", facts.figures.map(([name, value, meaning]) =>
-  el("div", {}, el("dt", {}, name), el("dd.value", {}, value), el("dd", {}, meaning))));
+fill("figures", facts.figures.map(drawFigure));
 byId("no-tables").hidden = hasTables;
 byId("inside").hidden = byId("rates").hidden = !hasTables;
 drawTree();

@@ -10,6 +10,7 @@ from lsmkv.table.block import unpack_block
 from lsmkv.table.reader import Table
 from lsmkv.tree.runs import TableRun
 from lsmkv.xray.entries import entry_text
+from lsmkv.xray.page.axis import axis_ticks
 
 T = TypeVar("T")
 
@@ -78,12 +79,12 @@ class Sample:
         """Keys to label the axis with: those nearest to its ends, middle and quarters."""
         if not self.keys:
             return []
-        ticks = []
+        places = {}
         for share in range(0, 101, 25):
             key = min(self.keys, key=lambda key: abs(self.position(key) - share))
             if abs(self.position(key) - share) <= TICK_SLACK:
-                ticks.append({"at": self.position(key), "key": key_text(key, 16)})
-        return ticks
+                places[key] = self.position(key)
+        return axis_ticks(places)
 
 
 def _read(table: Table, number: int) -> SampledBlock:
