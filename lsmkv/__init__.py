@@ -8,6 +8,7 @@ from lsmkv.errors import (
     FilterFullError,
     FormatError,
     LockedError,
+    PluginError,
     ReadOnlyError,
     SerializerError,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "KeyRange",
     "LevelStats",
     "LockedError",
+    "PluginError",
     "ReadOnlyError",
     "RepairReport",
     "SerializerError",

@@ -30,6 +30,8 @@ include "filters/bloom.pxi"
 include "filters/scalable.pxi"
 include "filters/counting.pxi"
 include "filters/cuckoo.pxi"
+include "filters/peeling.pxi"
+include "filters/fuse.pxi"
 
 include "table/block.pxi"
 include "table/frame.pxi"

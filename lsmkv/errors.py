@@ -47,5 +47,9 @@ class SerializerError(Error):
     """A value was written with a serializer, and this handle cannot read it."""
 
 
+class PluginError(Error):
+    """A user's filter or policy broke a rule, so the step was refused. No data is lost."""
+
+
 class FilterFullError(Error):
     """The filter has no room for the item. It still holds all that it held."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
 from lsmkv.fs import Folder
+from lsmkv.table.filters import BLOOM_ONLY, FilterChoice
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
 from lsmkv.table.writer import TableWriter
@@ -28,9 +29,11 @@ class Output:
     compression: str
     progress: Callable[[int], object] = no_progress
     durable: bool = True  # False for scratch tables, which no manifest will name
+    filters: FilterChoice = BLOOM_ONLY
 
     def new_table(self) -> TableWriter:
-        return TableWriter(self.folder, next(self.numbers), self.compression, self.durable)
+        number = next(self.numbers)
+        return TableWriter(self.folder, number, self.compression, self.durable, self.filters)
 
 
 def write_run(

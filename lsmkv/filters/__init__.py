@@ -1,6 +1,6 @@
 """Bloom filters and their relatives: sets that answer "no" or "maybe", in a few bits an item.
 
-The four classes below are public. The modules of this package are private; start reading at
+The five classes below are public. The modules of this package are private; start reading at
 probe.py, then bloom.py.
 """
 
@@ -8,10 +8,17 @@ from lsmkv.filters.bloom import BloomFilter
 from lsmkv.filters.core import adopt_add as _adopt_add
 from lsmkv.filters.counting import CountingBloomFilter
 from lsmkv.filters.cuckoo import CuckooFilter
+from lsmkv.filters.fuse import FuseFilter
 from lsmkv.filters.scalable import ScalableBloomFilter
 
-__all__ = ["BloomFilter", "CountingBloomFilter", "CuckooFilter", "ScalableBloomFilter"]
+__all__ = [
+    "BloomFilter",
+    "CountingBloomFilter",
+    "CuckooFilter",
+    "FuseFilter",
+    "ScalableBloomFilter",
+]
 
-for _class in BloomFilter, CountingBloomFilter, CuckooFilter, ScalableBloomFilter:
+for _class in BloomFilter, CountingBloomFilter, CuckooFilter, FuseFilter, ScalableBloomFilter:
     _class.__module__ = __name__  # pickles name a class by its module, so give the public one
     _adopt_add(_class)

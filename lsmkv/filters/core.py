@@ -1,4 +1,4 @@
-"""What the four filters share: items go in as hashes, one thread at a time.
+"""What the filters share: items go in as hashes, one thread at a time.
 
 Each filter is two classes. Its core holds the array and the algorithm, and has a compiled twin so
 that `add` and `in` run no Python at all. The public class on top of the core decides sizes, words

@@ -9,6 +9,7 @@ from lsmkv.codec.envelope import HEAD, unwrap, wrap
 from lsmkv.codec.hashing import Buffer
 from lsmkv.errors import CorruptionError, FormatError
 from lsmkv.filters import sizing
+from lsmkv.filters.peeling import is_fuse_shape
 from lsmkv.filters.probe import MAX_HASHES
 from lsmkv.filters.sizing import Shape
 
@@ -25,6 +26,7 @@ class Kind(IntEnum):
     ScalableBloomFilter = 2
     CountingBloomFilter = 3
     CuckooFilter = 4
+    FuseFilter = 5
 
 
 class Contents(NamedTuple):
@@ -95,6 +97,8 @@ def _is_sound_header(kind: Kind, count: int, error_rate: float) -> bool:
 def _is_sound_shape(kind: Kind, shape: Shape) -> bool:
     if shape.slots == 0 or shape.nbytes > sizing.MAX_BYTES or shape.capacity > sizing.MAX_CAPACITY:
         return False
+    if kind is Kind.FuseFilter:
+        return is_fuse_shape(shape)
     if kind is Kind.CuckooFilter:
         return (
             shape.slots % (2 * sizing.BUCKET_SLOTS) == 0

@@ -56,6 +56,11 @@ class Saveable:
         return cls._from_contents(read_contents(path), os.fsdecode(path))
 
     @classmethod
+    def load(cls, path: Path) -> Self:
+        """Another name for `from_file`."""
+        return cls.from_file(path)
+
+    @classmethod
     def _from_contents(cls, contents: Contents, path: str) -> Self:
         if contents.kind is not cls._KIND:
             raise FormatError(f"{path} holds a {contents.kind.name}, not a {cls._KIND.name}")

@@ -30,7 +30,7 @@ class Shape(NamedTuple):
 
     slots: int
     slot_bits: int
-    hashes: int
+    hashes: int  # a fuse filter always has three, and keeps the number of its segments here
     capacity: int  # the items that it was sized for, or 0 if its size was given outright
 
     @property

@@ -7,7 +7,6 @@ The last four are the tail. A reader fetches it once, in one read.
 
 from __future__ import annotations
 
-import math
 import struct
 from typing import Any, NamedTuple
 
@@ -16,7 +15,10 @@ import msgpack
 from lsmkv.codec.envelope import ENVELOPE_BYTES, unwrap, wrap
 from lsmkv.codec.hashing import Buffer, checksum
 from lsmkv.errors import CorruptionError
-from lsmkv.filters.probe import MAX_HASHES, best_hashes, set_bits
+from lsmkv.table.filters.bloom import Bloom
+from lsmkv.table.filters.prefixes import PrefixFilter
+
+Filter = Bloom
 
 HEADER_MAGIC = b"lsmkvSST"
 FOOTER_MAGIC = b"lsmkvEND"
@@ -24,9 +26,6 @@ HEADER_BYTES = ENVELOPE_BYTES
 
 FOOTER = struct.Struct("<4Q")
 FOOTER_BYTES = ENVELOPE_BYTES + FOOTER.size
-
-FILTER_HEAD = struct.Struct("<BBQ")  # kind, hashes, bits
-NO_FILTER, BLOOM_FILTER = 0, 1
 
 BLOCK_END = struct.Struct("<Q")  # an entry of the index, under the block's last key
 
@@ -49,6 +48,11 @@ class TableInfo(NamedTuple):
     stale_at: float  # the Unix time by which a third of its bytes have expired
     filter_bits: int
     filter_hashes: int
+    # Format 1 ends here.
+    filter_kind: str = "bloom"  # or "fuse", or "user:" and a name
+    filter_rate: float = 0.0  # its error rate, unless it is a Bloom filter, which has a formula
+    prefix_length: int = 0  # 0 where it has no prefix filter
+    prefix_bits: int = 0
 
     @property
     def name(self) -> str:
@@ -85,48 +89,23 @@ def fingerprint_of(block_checksums: Buffer, tail: Buffer) -> int:
     return checksum(b"".join([block_checksums, tail]))
 
 
-class Filter(NamedTuple):
-    """A table's Bloom filter. With no bits, the table has none."""
-
-    array: Buffer
-    bits: int
-    hashes: int
-
-    @classmethod
-    def build(cls, key_hashes: Buffer, bits_per_key: float) -> Filter:
-        if not bits_per_key:
-            return cls(b"", 0, 0)
-        array = bytearray(max(math.ceil(len(key_hashes) // 8 * bits_per_key / 8), 1))
-        bits, hashes = len(array) * 8, best_hashes(bits_per_key)
-        set_bits(array, bits, hashes, key_hashes)
-        return cls(array, bits, hashes)
-
-    def encode(self) -> bytes:
-        kind = BLOOM_FILTER if self.bits else NO_FILTER
-        return FILTER_HEAD.pack(kind, self.hashes, self.bits) + self.array
-
-    @classmethod
-    def decode(cls, payload: Buffer) -> Filter:
-        if len(payload) < FILTER_HEAD.size:
-            raise CorruptionError("malformed filter")
-        kind, hashes, bits = FILTER_HEAD.unpack_from(payload)
-        if kind != BLOOM_FILTER:  # doing without a filter of an unknown kind is slow, never wrong
-            return cls(b"", 0, 0)
-        array = payload[FILTER_HEAD.size :]
-        if not 0 < bits == len(array) * 8 or not 0 < hashes <= MAX_HASHES:
-            raise CorruptionError("malformed filter")
-        return cls(array, bits, hashes)
-
-
 def encode_properties(
-    spans: list[tuple[bytes, bytes]], entries: int, compression: str, above: list[int] | None = None
+    spans: list[tuple[bytes, bytes]],
+    entries: int,
+    compression: str,
+    above: list[int] | None = None,
+    prefixes: PrefixFilter | None = None,
 ) -> bytes:
     """`above` is for a repair with no manifest: the tables that a compaction left under this one.
 
     A table that no compaction wrote has none, for it is above all that were there before it.
     """
     properties = {"deleted": spans, "entries": entries, "compression": compression}
-    return msgpack.packb(properties if above is None else {**properties, "above": above})
+    if above is not None:
+        properties["above"] = above
+    if prefixes is not None:
+        properties["prefixes"] = prefixes.encode()
+    return msgpack.packb(properties)
 
 
 def decode_properties(payload: Buffer) -> dict[str, Any]:
@@ -134,6 +113,8 @@ def decode_properties(payload: Buffer) -> dict[str, Any]:
     try:
         properties: dict[str, Any] = msgpack.unpackb(payload, use_list=False)
         if all(type(start) is type(stop) is bytes for start, stop in properties["deleted"]):
+            if "prefixes" in properties:
+                properties["prefixes"] = PrefixFilter.decode(properties["prefixes"])
             return properties
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise CorruptionError("malformed properties") from error

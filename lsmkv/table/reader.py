@@ -7,22 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lsmkv._lazy import lazy
 from lsmkv.codec.envelope import unwrap
 from lsmkv.codec.hashing import Buffer
 from lsmkv.errors import CorruptionError
 from lsmkv.fs import Folder, ReadableFile
-from lsmkv.table.block import check_block
+from lsmkv.table.block import check_block, search_block
 from lsmkv.table.cache import BlockCache
+from lsmkv.table.filters import open_filter
+from lsmkv.table.filters.prefixes import PrefixFilter
+from lsmkv.table.filters.user import UserFilter
 from lsmkv.table.frame import unframe
 from lsmkv.table.index import Index
 from lsmkv.table.layout import (
     FOOTER_BYTES,
     HEADER_BYTES,
     HEADER_MAGIC,
-    Filter,
     Footer,
     TableInfo,
     decode_properties,
@@ -37,15 +39,22 @@ _cache_bases = count(step=1 << 40)  # further apart than any table is long
 @dataclass(frozen=True, slots=True)
 class Tail:
     footer: Footer
-    filter: Filter
+    filter: Any  # a TableFilter
     index: Index
     ranges: Ranges
+    prefixes: PrefixFilter | None
 
 
 class Table:
     """An open table. Its file is let go with the last reference, so a reader never loses it."""
 
-    def __init__(self, folder: Folder, info: TableInfo, cache: BlockCache) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        info: TableInfo,
+        cache: BlockCache,
+        user_filter: UserFilter | None = None,
+    ) -> None:
         """Open the file, and read none of it yet."""
         try:
             self.file = folder.open(info.name)
@@ -54,7 +63,7 @@ class Table:
         if self.file.size != info.file_bytes:
             reason = f"the file has {self.file.size} bytes, and should have {info.file_bytes}"
             raise CorruptionError(reason, self.file.path, min(self.file.size, info.file_bytes))
-        self.info = info
+        self.info, self.user_filter = info, user_filter
         self.source = BlockSource(self.file, cache)
 
     @lazy
@@ -68,7 +77,7 @@ class Table:
 
     def load_tail(self, fetched: Buffer | None = None) -> Tail:
         """Check the tail and keep it. `fetched` is its bytes, where the caller has them."""
-        tail = read_tail(self.source, self.info.tail_offset, fetched)
+        tail = read_tail(self.source, self.info.tail_offset, fetched, self.user_filter)
         if tail.footer.fingerprint != self.info.fingerprint:
             reason = "it is not the table that the manifest names"
             raise CorruptionError(reason, self.file.path, self.file.size - FOOTER_BYTES)
@@ -149,7 +158,9 @@ class BlockSource:
         return block
 
 
-def read_tail(source: BlockSource, offset: int, fetched: Buffer | None = None) -> Tail:
+def read_tail(
+    source: BlockSource, offset: int, fetched: Buffer | None, user_filter: UserFilter | None
+) -> Tail:
     """Read and check all of a table from `offset`, where its data blocks end."""
     file = source.file
     footer_offset = file.size - FOOTER_BYTES
@@ -171,9 +182,11 @@ def read_tail(source: BlockSource, offset: int, fetched: Buffer | None = None) -
             raise error._at(file.path, start) from None
 
     decode_index = partial(Index, data_end=offset, mapping=file.mapping, fetch=source.fetch)
-    return Tail(
-        footer,
-        part(offset, footer.index_offset, Filter.decode),
-        part(footer.index_offset, footer.properties_offset, decode_index),
-        Ranges(part(footer.properties_offset, footer_offset, decode_properties)["deleted"]),
-    )
+    index = part(footer.index_offset, footer.properties_offset, decode_index)
+    properties = part(footer.properties_offset, footer_offset, decode_properties)
+
+    def has(key: bytes) -> bool:
+        return search_block(index.block_for(key), key) is not None
+
+    keys = part(offset, footer.index_offset, lambda payload: open_filter(payload, user_filter, has))
+    return Tail(footer, keys, index, Ranges(properties["deleted"]), properties.get("prefixes"))

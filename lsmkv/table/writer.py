@@ -21,8 +21,9 @@ from lsmkv.table.block import (
     row_count,
     unpack_block,
 )
+from lsmkv.table.filters import BLOOM_ONLY, FilterBuilder, FilterChoice
 from lsmkv.table.frame import CHECKSUM, CODECS, FRAME_BYTES, NONE, frame
-from lsmkv.table.layout import Filter, Footer, TableInfo
+from lsmkv.table.layout import Footer, TableInfo
 
 # A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
 BLOCK_BYTES = {"none": 2048, "lz4": 2048, "zstd": 8192}
@@ -68,7 +69,14 @@ def cut_blocks(
 class TableWriter:
     """Call `add` any number of times, then `finish`. Holds 8 bytes a key, and the index."""
 
-    def __init__(self, folder: Folder, number: int, compression: str, durable: bool = True) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        number: int,
+        compression: str,
+        durable: bool = True,
+        filters: FilterChoice = BLOOM_ONLY,
+    ) -> None:
         self.number = number
         self.compression = compression
         self.durable = durable
@@ -76,9 +84,9 @@ class TableWriter:
         self.first_key: bytes | None = None
         self.last_keys: list[bytes] = []
         self._ends: list[int] = []
-        self._key_hashes = bytearray()
+        self._filters = FilterBuilder(filters)
         self._block_checksums = bytearray()
-        self._tombstones = 0
+        self._entries = self._tombstones = 0
         self._expiry: list[tuple[float, float]] = []  # deadlines, and the bytes each stands for
         self._offset = 0
         self._file = folder.create(layout.table_name(number))
@@ -91,7 +99,8 @@ class TableWriter:
             self.first_key = key_at(rows, 0)
         self.data_bytes += len(rows)
         self.last_keys += cut.last_keys
-        self._key_hashes += cut.key_hashes  # tombstones too: a lookup must find them, to stop
+        self._filters.add(rows, cut.key_hashes)
+        self._entries += row_count(rows)
         self._tombstones += cut.tombstones
         if cut.expiring:
             self._expiry += _sample_expiry(rows)
@@ -111,11 +120,11 @@ class TableWriter:
         above: list[int] | None = None,
     ) -> TableInfo:
         """Write the tail, with the range tombstones `deleted`, and make the file durable."""
-        entries = len(self._key_hashes) // 8
-        bloom = Filter.build(self._key_hashes, bits_per_key)
+        entries, filters = self._entries, self._filters.finish(bits_per_key)
+        prefixes = filters.prefixes
         index = pack_block(self.last_keys, list(map(layout.BLOCK_END.pack, self._ends)))
-        properties = layout.encode_properties(deleted, entries, self.compression, above)
-        footer = self._append_tail(bloom.encode(), index, properties)
+        properties = layout.encode_properties(deleted, entries, self.compression, above, prefixes)
+        footer = self._append_tail(filters.payload, index, properties)
         if self.durable:
             self._file.sync()
         self._file.close()
@@ -136,8 +145,12 @@ class TableWriter:
             range_tombstones=len(deleted),
             shadowed=shadowed,
             stale_at=self._stale_at(),
-            filter_bits=bloom.bits,
-            filter_hashes=bloom.hashes,
+            filter_bits=filters.bits,
+            filter_hashes=filters.hashes,
+            filter_kind=filters.kind,
+            filter_rate=filters.error_rate,
+            prefix_length=prefixes.length if prefixes else 0,
+            prefix_bits=prefixes.bloom.bits if prefixes else 0,
         )
 
     def _append(self, data: bytes) -> None:

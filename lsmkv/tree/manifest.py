@@ -88,13 +88,22 @@ def _decode_runs(encoded: Any) -> tuple[RunInfo, ...]:
     return runs
 
 
+def table_of(fields: Any) -> TableInfo | None:
+    """The fields that have defaults are only hints, which format 1 lacks."""
+    for count in len(TABLE_FIELD_TYPES), len(TABLE_FIELD_TYPES) - len(TableInfo._field_defaults):
+        if list(map(type, fields[:count])) == TABLE_FIELD_TYPES[:count]:
+            return TableInfo(*fields[:count])
+    return None
+
+
 def _decode_table(fields: Any) -> TableInfo:
-    fields = fields[: len(TABLE_FIELD_TYPES)]
-    _require(list(map(type, fields)) == TABLE_FIELD_TYPES)
-    _require(min(count for count in fields if type(count) is int) >= 0)
-    table = TableInfo(*fields)
+    table = table_of(fields)
+    if table is None:
+        raise ValueError("a field is of the wrong type")
+    _require(min(count for count in table if type(count) is int) >= 0)
     _require(table.smallest < table.limit and table.tail_offset < table.file_bytes)
     _require(table.compression in CODECS and not math.isnan(table.stale_at))
+    _require(0 <= table.filter_rate <= 1)
     return table
 
 

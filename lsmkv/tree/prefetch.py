@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from lsmkv.codec.hashing import hash_key
-from lsmkv.filters.probe import may_contain
 from lsmkv.table.block import search_block
 from lsmkv.table.reader import Table
 from lsmkv.tree.lookup import Counters, Lookup
@@ -103,11 +102,11 @@ def _by_table(run: TableRun, keys: list[bytes]) -> dict[Table, list[bytes]]:
 
 def _blocks_for(table: Table, keys: list[bytes]) -> dict[bytes, int]:
     """The number of the block to search, for each key that the filter lets through."""
-    index, (array, bits, hashes) = table.tail.index, table.tail.filter
+    index, may_contain = table.tail.index, table.tail.filter.may_contain
     return {
         key: min(index.locate(key), len(index) - 1)
         for key in keys
-        if len(index) and (not bits or may_contain(array, bits, hashes, hash_key(key)))
+        if len(index) and may_contain(key, hash_key(key))
     }
 
 

@@ -1,11 +1,22 @@
-# The twin of `TableFinder` in tree.py. It also keeps what the other twins need of each table.
+# The twin of `TableFinder` in runs.py. It also keeps what the other twins need of each table.
 
 cdef struct TableSlot:
     Slice smallest
     uint64_t smallest_head
-    Bloom bloom
+    Bloom bloom  # of these three filters, a table has one at most
+    Fuse fuse
+    PyObject* other_filter
     PyObject* index  # NULL until the tail has been read
-    bint has_ranges
+    bint has_filter, has_ranges
+
+
+cdef inline int filter_passes(const TableSlot* slot, bytes key, uint64_t key_hash) except -1:
+    """The table's `filter.may_contain`."""
+    if cython.likely(slot.bloom.bits):
+        return bloom_may_contain(&slot.bloom, key_hash)
+    if slot.fuse.slots:
+        return fuse_difference(&slot.fuse, key_hash) == 0
+    return slot.other_filter == NULL or bool((<object>slot.other_filter).may_contain(key, key_hash))
 
 
 cdef class TableFinder:
@@ -69,9 +80,22 @@ cdef class TableFinder:
     cdef int read_tail(self, size_t place) except -1:
         tail = self.tables[place].tail
         cdef Index index = <Index?>tail.index
-        cdef Pinned array = Pinned(tail.filter.array)
-        self.owners += [index, array]
+        self.owners.append(index)
         if tail.filter.bits:
-            self.slots[place].bloom = bloom_over(array, tail.filter.bits, tail.filter.hashes)
+            self.take_filter(&self.slots[place], tail.filter)
         self.slots[place].index = <PyObject*>index
+        return 0
+
+    @cython.final
+    cdef int take_filter(self, TableSlot* slot, found) except -1:
+        cdef str kind = type(found).__name__  # the classes import this module, so it cannot import them
+        owner = Pinned(found.array) if kind in ("Bloom", "Fuse") else found
+        self.owners.append(owner)
+        if kind == "Bloom":
+            slot.bloom = bloom_over(owner, found.bits, found.hashes)
+        elif kind == "Fuse":
+            slot.fuse = fuse_over(owner, found.slots, found.slot_bits, found.segments)
+        else:
+            slot.other_filter = <PyObject*>found
+        slot.has_filter = True
         return 0

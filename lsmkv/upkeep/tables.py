@@ -12,13 +12,16 @@ from lsmkv.codec.hashing import Buffer, hash_key
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
 from lsmkv.compaction.output import no_progress
 from lsmkv.errors import CorruptionError
-from lsmkv.filters.probe import may_contain
 from lsmkv.fs import ReadableFile
 from lsmkv.table import layout
 from lsmkv.table.block import unpack_block
+from lsmkv.table.filters import TableFilter, decode_filter
+from lsmkv.table.filters.bloom import NO_FILTER
+from lsmkv.table.filters.prefixes import PrefixFilter, prefix_span
+from lsmkv.table.filters.user import Written
 from lsmkv.table.frame import CHECKSUM, unframe
 from lsmkv.table.index import Index
-from lsmkv.table.layout import FOOTER_BYTES, HEADER_BYTES, Filter, Footer, TableInfo
+from lsmkv.table.layout import FOOTER_BYTES, HEADER_BYTES, Footer, TableInfo
 from lsmkv.upkeep.frames import ReadAhead, walk_blocks
 from lsmkv.upkeep.rows import check_rows
 from lsmkv.upkeep.survey import Problems
@@ -27,7 +30,6 @@ T = TypeVar("T")
 Span = tuple[bytes, bytes]
 Place = tuple[bytes, int, int]  # a block's last key, its start and its end
 
-NO_FILTER = Filter(b"", 0, 0)
 PROBLEMS_SHOWN = 10  # of one table's blocks
 
 
@@ -48,10 +50,12 @@ class CheckedTable:
         self.entries = self._tombstones = 0
         self._span = (info.smallest, info.limit) if info else (BEFORE_ALL, AFTER_ALL)
         self._first_key = AFTER_ALL
-        self._filter, self._checksums, self._tail = NO_FILTER, bytearray(), b""
+        self._filter: TableFilter = NO_FILTER
+        self._prefixes: PrefixFilter | None = None
+        self._checksums, self._tail = bytearray(), b""
         self._reader = ReadAhead(file)
         self._check()
-        del self._filter, self._checksums, self._tail, self._reader
+        del self._filter, self._prefixes, self._checksums, self._tail, self._reader
 
     def blocks(self, start: bytes, stop: bytes) -> Iterator[Buffer]:
         """The sound blocks that can hold keys from `start` up to `stop`."""
@@ -122,10 +126,12 @@ class CheckedTable:
             return None
 
         filter_at, index_at, properties_at, _ = footer
-        self._filter = part(filter_at, index_at, Filter.decode) or NO_FILTER
+        found = part(filter_at, index_at, decode_filter) or NO_FILTER
+        # A user's bytes mean nothing without their code, and no answer rests on them alone.
+        self._filter = found.witness if isinstance(found, Written) else found
         index = part(index_at, properties_at, lambda payload: _places(payload, filter_at))
         if properties := part(properties_at, size - FOOTER_BYTES, layout.decode_properties):
-            self.properties = properties
+            self.properties, self._prefixes = properties, properties.get("prefixes")
         elif self.info is None or self.info.range_tombstones:
             self.lost.append(self._span)
         return index
@@ -160,7 +166,7 @@ class CheckedTable:
             keys, entries = unpack_block(unframe(data, start))
             self._check_order(keys, last_key)
             check_rows(keys, entries)
-            self._check_filter(keys, start)
+            self._check_filters(keys, start)
             self._checksums += data[-CHECKSUM.size :]
             self._first_key = min(self._first_key, keys[0])
             self._tombstones += entries.count(TOMBSTONE)
@@ -178,11 +184,17 @@ class CheckedTable:
         if keys[0] < self._span[0] or keys[-1] >= self._span[1]:
             raise CorruptionError("a key lies outside the range that the manifest states")
 
-    def _check_filter(self, keys: list[bytes], start: int) -> None:
-        array, bits, hashes = self._filter
-        if bits and not all(may_contain(array, bits, hashes, hash_key(key)) for key in keys):
+    def _check_filters(self, keys: list[bytes], start: int) -> None:
+        """Each fault is said once. The rows are sound all the same."""
+        if not all(map(self._filter.may_contain, keys, map(hash_key, keys))):
             self.problems.add("the filter lacks a key of this block", self.file.path, start)
-            self._filter = NO_FILTER  # say it once. The rows are sound all the same.
+            self._filter = NO_FILTER
+        if prefixes := self._prefixes:
+            spans = {prefix_span(key, prefixes.length) for key in keys}
+            if not all(prefixes.may_contain(span[0]) for span in spans if span):
+                reason = "the prefix filter lacks a prefix of this block"
+                self.problems.add(reason, self.file.path, start)
+                self._prefixes = None
 
     def _check_totals(self, footer: Footer) -> None:
         """For a table whose parts are each sound: do they belong together?"""

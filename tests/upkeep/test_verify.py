@@ -15,6 +15,7 @@ from lsmkv import location
 from lsmkv.codec.keys import encode_key
 from lsmkv.table import writer
 from lsmkv.table.block import pack_block
+from lsmkv.table.filters.bloom import Bloom
 from lsmkv.tree.manifest import Manifest, RunInfo, write_manifest
 
 
@@ -115,8 +116,8 @@ def test_nonsense_under_a_sound_checksum_is_found(tmp_path, keys, entry, claims,
 
 
 def test_a_filter_that_lacks_a_key_is_found(tmp_path, monkeypatch):
-    build_filter = writer.Filter.build
-    monkeypatch.setattr(writer.Filter, "build", lambda hashes, bits: build_filter(hashes[8:], 40))
+    build_filter = Bloom.build
+    monkeypatch.setattr(Bloom, "build", lambda hashes, bits: build_filter(hashes[8:], 40))
     forge(tmp_path, [A, B, C], [b"\x10"] * 3)
     (problem,) = lsmkv.verify(tmp_path).problems
     assert "the filter lacks a key" in problem

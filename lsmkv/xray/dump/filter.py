@@ -38,6 +38,8 @@ def _contents(data: Buffer, at: int, end: int) -> Iterator[Region]:
             return
         shape = Shape(*file.SHAPE.unpack_from(data, at))
         facts = [f"{name} {value:,}" for name, value in shape._asdict().items()]
+        if number == file.Kind.FuseFilter:
+            facts[2] = f"segments {shape.hashes}"
         fields = regions.cut(data[at:], *zip((8, 1, 1, 8), facts, strict=True))
         yield Region(at, file.SHAPE.size, f"shape {array}", ", ".join(facts), (), fields)
         at += file.SHAPE.size

@@ -12,7 +12,7 @@ from lsmkv.codec.hashing import Buffer
 from lsmkv.errors import CorruptionError
 from lsmkv.store.wording import counted, span_text
 from lsmkv.table.layout import TableInfo
-from lsmkv.tree.manifest import TABLE_FIELD_TYPES, decode_manifest
+from lsmkv.tree.manifest import decode_manifest, table_of
 from lsmkv.xray.dump import regions
 from lsmkv.xray.dump.regions import Field, Region
 
@@ -54,12 +54,17 @@ def _run_lines(runs: Any) -> Iterator[str]:
     for level, tables in runs:
         yield f"a run of level {short_repr(level)}, {counted(len(tables), 'table')}"
         for fields in tables:
-            if list(map(type, fields)) != TABLE_FIELD_TYPES:
+            if (table := table_of(fields)) is None:
                 yield f"  malformed: {short_repr(fields)}"
                 continue
-            table = TableInfo(*fields)
             yield (
                 f"  {table.name}: {span_text(table.smallest, table.limit)}, "
                 f"{counted(table.entries, 'entry', 'entries')}, {table.file_bytes:,} bytes, "
-                f"{table.filter_bits:,} filter bits"
+                f"{table.filter_bits:,} filter bits{_filter_notes(table)}"
             )
+
+
+def _filter_notes(table: TableInfo) -> str:
+    kind = "" if table.filter_kind == "bloom" else f" ({printable(shorten(table.filter_kind))})"
+    prefixes = f", {table.prefix_bits:,} for prefixes of length {table.prefix_length:,}"
+    return kind + (prefixes if table.prefix_length else "")

@@ -22,6 +22,14 @@ class Field(NamedTuple):
     unpacked: Iterable[Field] = ()  # of compressed bytes: the fields that they stand for
 
 
+class Decoded(NamedTuple):
+    """What the payload of a frame says."""
+
+    summary: str
+    lines: Iterable[str]
+    fields: Iterable[Field]
+
+
 class Region(NamedTuple):
     """A part of a file. `lines` and `fields` may be generators: only what is shown is decoded."""
 

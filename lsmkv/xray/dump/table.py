@@ -3,20 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
-from typing import NamedTuple
 
 from lsmkv._text import short_repr
 from lsmkv.codec.hashing import Buffer
 from lsmkv.errors import CorruptionError
-from lsmkv.store.wording import counted, key_text, percent, span_text
+from lsmkv.store.wording import counted, key_text, span_text
 from lsmkv.table import layout
 from lsmkv.table.block import check_block, key_at, row_count, unpack_block
+from lsmkv.table.filters.head import HEAD as FILTER_HEAD
 from lsmkv.table.frame import CHECKSUM, CODECS, FRAME_BYTES, NONE, unframe
 from lsmkv.table.index import Index
-from lsmkv.table.layout import FILTER_HEAD, FOOTER_BYTES, HEADER_BYTES, Filter, Footer
+from lsmkv.table.layout import FOOTER_BYTES, HEADER_BYTES, Footer
 from lsmkv.upkeep.frames import ReadAhead, walk_blocks
 from lsmkv.xray.dump import regions
-from lsmkv.xray.dump.regions import Field, Region
+from lsmkv.xray.dump.regions import Decoded, Field, Region
+from lsmkv.xray.dump.table_filter import decoded_filter, prefixes_text
 
 
 class InMemory(ReadAhead):
@@ -27,12 +28,6 @@ class InMemory(ReadAhead):
 
     def read(self, start: int, end: int) -> Buffer:
         return self._whole[start:end]
-
-
-class Decoded(NamedTuple):
-    summary: str
-    lines: Iterable[str]
-    fields: Iterable[Field]
 
 
 def table_regions(data: Buffer, path: str) -> Iterator[Region]:
@@ -140,21 +135,6 @@ def _block(block: Buffer) -> Decoded:
     return Decoded(summary, regions.block_lines(block), regions.block_fields(block))
 
 
-def _filter(payload: Buffer) -> Decoded:
-    bloom = Filter.decode(payload)
-    kind, hashes, bits = FILTER_HEAD.unpack_from(payload)
-    summary = "none" if kind == layout.NO_FILTER else f"of unknown kind {kind}"
-    if bloom.bits:
-        share = regions.set_share(bloom.array, bits)
-        summary = (
-            f"{bits:,} bits, {share:.0%} set, {counted(hashes, 'hash', 'hashes')}: "
-            f"{percent(share**hashes)} false positives"
-        )
-    parts = (1, f"kind: {kind}"), (1, f"hashes: {hashes}"), (8, f"bits: {bits}")
-    array = len(payload), "the bits, lowest of each byte first"
-    return Decoded(summary, (), regions.cut(payload, *parts, array))
-
-
 def _index(block: Buffer) -> Decoded:
     def end_text(entry: bytes) -> str:
         return f"ends at {int.from_bytes(entry[: layout.BLOCK_END.size], 'little')}"
@@ -167,11 +147,12 @@ def _index(block: Buffer) -> Decoded:
 
 def _properties(payload: Buffer) -> Decoded:
     properties = layout.decode_properties(payload)
-    deleted = properties.pop("deleted")
+    deleted, prefixes = properties.pop("deleted"), properties.pop("prefixes", None)
     facts = [f"{short_repr(name)}: {short_repr(value)}" for name, value in properties.items()]
+    facts += [prefixes_text(prefixes)] if prefixes else []
     summary = ", ".join([*facts, counted(len(deleted), "range tombstone")])
     lines = (f"range tombstone: {span_text(*span)}" for span in deleted)
     return Decoded(summary, lines, [Field(payload, "a msgpack map")])
 
 
-TAIL = {"filter": _filter, "index": _index, "properties": _properties}
+TAIL = {"filter": decoded_filter, "index": _index, "properties": _properties}
