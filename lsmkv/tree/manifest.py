@@ -33,7 +33,7 @@ TABLE_FIELD_TYPES = list(get_type_hints(TableInfo).values())
 
 
 class RunInfo(NamedTuple):
-    """Tables in key order that do not overlap. Level 0 has many runs, and any other level one."""
+    """Tables in key order that do not overlap. A level has any number of runs."""
 
     level: int
     tables: tuple[TableInfo, ...]
@@ -66,7 +66,8 @@ def decode_manifest(data: Buffer, path: str) -> Manifest:
     try:
         fields: dict[str, Any] = msgpack.unpackb(payload, use_list=False)
         # Names and fields that a later version added are hints, and can be done without.
-        settings = Settings(**{name: fields["settings"][name] for name in vars(Settings())})
+        saved = dict(fields["settings"])  # an earlier version saved fewer
+        settings = Settings(**{name: saved[name] for name in vars(Settings()) if name in saved})
         runs = _decode_runs(fields["runs"])
         counts = {
             name: fields[name] for name in vars(Manifest()) if name not in ("settings", "runs")
@@ -82,7 +83,7 @@ def _decode_runs(encoded: Any) -> tuple[RunInfo, ...]:
     for run in runs:
         _require(type(run.level) is int and 0 <= run.level <= MAX_LEVEL and len(run.tables) > 0)
         _require(all(left.limit <= right.smallest for left, right in pairwise(run.tables)))
-    _require(all(a.level < b.level or a.level == b.level == 0 for a, b in pairwise(runs)))
+    _require(all(a.level <= b.level for a, b in pairwise(runs)))
     numbers = [table.number for run in runs for table in run.tables]
     _require(len(set(numbers)) == len(numbers))
     return runs

@@ -7,6 +7,8 @@ from lsmkv.table.frame import CODECS
 MAX_BITS_PER_KEY = 64
 MAX_MEMTABLE_BYTES = 1 << 30
 ALLOCATIONS = ("monkey", "uniform")
+POLICIES = ("leveled", "tiered", "lazy")
+FLUSHES_PER_CAP = 16  # a capped store drops whole flushes, so each must be a small part of it
 
 
 @dataclass(frozen=True)
@@ -15,12 +17,22 @@ class Settings:
     filter_allocation: str = "monkey"
     compression: str = "none"
     memtable_bytes: int = 32 << 20
+    compaction: str = "leveled"
+    max_bytes: int = 0  # 0 is no cap
 
     def __post_init__(self) -> None:
         check_number("bits_per_key", self.bits_per_key, 0, MAX_BITS_PER_KEY)
         check_number("memtable_bytes", self.memtable_bytes, 1, MAX_MEMTABLE_BYTES, whole=True)
         _check_choice("filter_allocation", self.filter_allocation, ALLOCATIONS)
         _check_choice("compression", self.compression, CODECS)
+        _check_choice("compaction", self.compaction, POLICIES)
+        check_number("max_bytes", self.max_bytes, 0, 1 << 62, whole=True)
+
+    @property
+    def flush_bytes(self) -> int:
+        """The memory at which a memtable is flushed."""
+        share = max(self.max_bytes // FLUSHES_PER_CAP, 1)
+        return min(self.memtable_bytes, share) if self.max_bytes else self.memtable_bytes
 
 
 def check_number(name: str, value: object, low: float, high: float, whole: bool = False) -> None:

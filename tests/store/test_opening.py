@@ -27,7 +27,7 @@ READS = {
 
 
 def settings_of(db):
-    return astuple(db._handle.manifest.settings)
+    return astuple(db._handle.manifest.settings)[:4]
 
 
 def files_in(folder):

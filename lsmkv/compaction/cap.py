@@ -1,0 +1,58 @@
+"""`max_bytes`: keeps a store's runs in order of age, so that the oldest writes can be dropped.
+
+Tables hold no times, so all that tells the age of a row is the run that it lies in. A policy would
+mix old rows with new. So a capped store asks none: it merges only neighbours, into runs that stay a
+small part of the cap. It drops from the oldest run alone, under which no older value can lie.
+"""
+
+from lsmkv.compaction.housekeeping import DEAD_SHARE, delete_count
+from lsmkv.compaction.interface import Merge, Table, Tree
+from lsmkv.tree.shape import RUNS_PER_CAP
+
+FULL_SHARE = 0.9  # the rest is room for the tables that flushes and merges are still writing
+KEPT_SHARE = 0.5  # this much is never dropped, even if one large value then exceeds the cap
+RUNS_TO_MERGE = 4
+
+
+def excess_bytes(file_bytes: int, max_bytes: int) -> float:
+    return file_bytes - FULL_SHARE * max_bytes
+
+
+def to_evict(tree: Tree, max_bytes: int) -> list[Table]:
+    """The oldest tables, as many as must go."""
+    left, evicted = sum(run.file_bytes for run in tree.runs), []
+    for table in (table for run in reversed(tree.runs) for table in run.tables):
+        if excess_bytes(left, max_bytes) <= 0 or left - table.file_bytes < KEPT_SHARE * max_bytes:
+            break
+        evicted.append(table)
+        left -= table.file_bytes
+    return evicted
+
+
+def to_split(tree: Tree, max_bytes: int) -> Table | None:
+    """Where `to_evict` finds none: the oldest table, if it should go but is too much to lose."""
+    if excess_bytes(sum(run.file_bytes for run in tree.runs), max_bytes) <= 0:
+        return None
+    oldest = tree.runs[-1].tables[0]
+    return oldest if oldest.entries > 1 else None
+
+
+def for_small_runs(tree: Tree, max_bytes: int) -> Merge | None:
+    """Merge neighbours of like size: four or more of them, or as many as fill a run."""
+    for first, newest in enumerate(tree.runs):
+        runs, size, is_full = [newest], newest.file_bytes, False
+        for run in tree.runs[first + 1 :]:
+            is_full = size + run.file_bytes > max_bytes / RUNS_PER_CAP
+            if is_full or run.file_bytes > 2 * size:
+                is_full &= run.file_bytes <= 2 * size
+                break
+            runs.append(run)
+            size += run.file_bytes
+        if len(runs) >= (2 if is_full else RUNS_TO_MERGE):
+            return Merge(runs, runs[-1].level, "small runs of like age")
+    return None
+
+
+def has_many_deletes(tree: Tree) -> bool:
+    deletes = delete_count(tree.tables)
+    return deletes > 0 and deletes >= DEAD_SHARE * sum(run.entries for run in tree.runs)

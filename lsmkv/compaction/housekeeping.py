@@ -1,0 +1,53 @@
+"""The compactions that the engine does under every policy, once the policy has none to ask for."""
+
+import math
+from itertools import pairwise
+
+from lsmkv.compaction.interface import Merge, Table, Tree
+from lsmkv.compaction.leveled import push_down, runs_under
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.settings import Settings
+
+DEAD_SHARE = 1 / 4  # deletes are pushed down once they would free this share of what is rewritten
+
+
+def for_deletes(tree: Tree) -> Merge | None:
+    """Push tombstones down to the entries that they hide, so that the space of both comes back."""
+    level_0 = [table for table in tree.tables if table.level == 0]
+    for tables in [level_0, *([table] for table in tree.tables[len(level_0) :])]:
+        if deletes := delete_count(tables):
+            under = [t for run in runs_under(tree, tables[-1]) for t in run.overlapping(tables)]
+            if deletes >= DEAD_SHARE * sum(table.entries for table in tables + under):
+                return push_down(tree, tables, "many deletes")
+    return None
+
+
+def delete_count(tables: list[Table]) -> int:
+    return sum(table.tombstones + table.range_deletes for table in tables)
+
+
+def for_expiry(tree: Tree, now: float) -> Merge | None:
+    """Rewrite a table where it is, once a third of it has expired."""
+    stale = next((table for table in tree.tables if table.stale_at <= now), None)
+    return stale and Merge([stale], stale.level, "expired entries")
+
+
+def next_expiry(shape: shapes.Shape) -> float:
+    """The time at which `for_expiry` will have work, even if nothing is written."""
+    return min((table.stale_at for table in shapes.tables_of(shape)), default=math.inf)
+
+
+def for_table_count(tree: Tree, settings: Settings) -> Merge | None:
+    """Join neighbours that were written when their run was smaller."""
+    for run in tree.runs:
+        if run.level > 0 and len(run.tables) > 2 * shapes.TABLES_PER_LEVEL:
+            room = shapes.table_bytes(run.data_bytes, settings)
+            sizes = [table.data_bytes for table in run.tables]
+            first, pair = min(enumerate(pairwise(sizes)), key=lambda item: sum(item[1]))
+            if sum(pair) > room:
+                continue
+            end = first + 2
+            while end < len(sizes) and sum(sizes[first : end + 1]) <= room:
+                end += 1
+            return Merge(run.tables[first:end], run.level, "many small tables")
+    return None

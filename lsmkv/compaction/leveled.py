@@ -1,0 +1,103 @@
+"""Leveled compaction, as in LevelDB: each level is one run, ten times the size of the one above.
+
+Reads ask few runs, and little space is wasted. The price is in writes: a table that goes down a
+level is merged with several times its size.
+"""
+
+from collections.abc import Sequence
+
+from lsmkv.compaction.interface import Merge, Run, Table, Tree
+from lsmkv.tree.shape import LEVEL_RATIO, depth_for
+
+LEVEL_0_RUNS = 4  # level 0 is full when it has this many
+
+# A level is one run however full it is, so relieving it speeds up no read. `close` leaves that to
+# the next writer, unless the level holds this many times its target.
+CLOSING_SLACK = 4
+
+
+class Leveled:
+    """`compaction="leveled"`: the fewest runs and the least space, for the most writing."""
+
+    def choose(self, tree: Tree) -> Merge | None:
+        return _one_run_a_level(tree) or _renumber(tree) or _relieve_fullest(tree)
+
+
+def _one_run_a_level(tree: Tree) -> Merge | None:
+    """Another policy may have left several."""
+    for level in range(1, tree.depth + 1):
+        if len(runs := tree.level(level)) > 1:
+            return Merge(runs, level, "level has several runs")
+    return None
+
+
+def _renumber(tree: Tree) -> Merge | None:
+    """Give the last level the number that its size calls for, and close the gaps above it.
+
+    This is how the tree deepens: each run moves down by one, and no table is rewritten.
+    """
+    runs = [run for run in tree.runs if run.level > 0]
+    if not runs:
+        return None
+    depth = max(depth_for(runs[-1].data_bytes, tree.memtable_bytes), len(runs))
+    wanted = list(enumerate(runs, start=depth - len(runs) + 1))
+    rising = [(level, run) for level, run in wanted if level < run.level]
+    sinking = [(level, run) for level, run in reversed(wanted) if level > run.level]
+    for level, run in rising + sinking:  # in this order, each finds its new level empty
+        return Merge([run], level, "levels are renumbered")
+    return None
+
+
+def _relieve_fullest(tree: Tree) -> Merge | None:
+    """Levels are sized from the bottom up, so the last one holds nine tenths of the data."""
+    pressure, fullest = len(tree.level(0)) / LEVEL_0_RUNS, None
+    for run in tree.runs[len(tree.level(0)) : -1]:
+        target_bytes = tree.runs[-1].data_bytes / LEVEL_RATIO ** (tree.depth - run.level)
+        fullness = run.data_bytes / max(target_bytes, 1)
+        if fullness > pressure and fullness >= (CLOSING_SLACK if tree.closing else 1):
+            pressure, fullest = fullness, run
+    if pressure < 1:
+        return None
+    if fullest is None:
+        return _relieve_level_0(tree)
+    below = tree.runs[tree.runs.index(fullest) + 1]
+
+    def cost(table: Table) -> float:  # bytes rewritten for each byte that moves down
+        return _data_bytes(below.overlapping([table])) / (table.data_bytes + 1)
+
+    return push_down(tree, [min(fullest.tables, key=cost)], "level is full")
+
+
+def _relieve_level_0(tree: Tree) -> Merge:
+    runs = tree.level(0)
+    merge = push_down(tree, [table for run in runs for table in run.tables], "level 0 is full")
+    size, rewritten = _data_bytes(runs), _data_bytes(merge.tables)
+    if size * 8 >= tree.memtable_bytes and size * 2 * LEVEL_RATIO >= rewritten:
+        return merge
+    # Too little to rewrite a level for, as after "open, put, close": merge the small runs only.
+    count = 2
+    while count < len(runs) and runs[count].data_bytes <= 2 * _data_bytes(runs[:count]):
+        count += 1
+    return Merge(runs[:count], 0, "level 0 has small runs")
+
+
+def push_down(tree: Tree, tables: Sequence[Table], reason: str) -> Merge:
+    """Merge `tables`, newest first, with what they overlap next, or sink them past free levels."""
+    for run in runs_under(tree, tables[-1]):
+        if overlap := run.overlapping(tables):
+            if run.level <= tables[-1].level + 1:
+                return Merge([*tables, *overlap], run.level, reason)
+            return Merge(tables, run.level - 1, reason)
+    return Merge(tables, max(tree.depth, 1), reason)
+
+
+def runs_under(tree: Tree, table: Table) -> tuple[Run, ...]:
+    """The runs that are older than the one that holds `table`."""
+    index = next(
+        i for i, run in enumerate(tree.runs) if run.level == table.level and table in run.tables
+    )
+    return tree.runs[index + 1 :]
+
+
+def _data_bytes(parts: Sequence[Run | Table]) -> int:
+    return sum(part.data_bytes for part in parts)

@@ -1,0 +1,101 @@
+"""Works out all that follows from a choice of inputs and level, so no policy can get it wrong."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from lsmkv.compaction.interface import Merge, Run, Table, Tree
+from lsmkv.table.layout import TableInfo
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.manifest import RunInfo
+from lsmkv.tree.settings import Settings
+from lsmkv.tree.shape import Shape, data_bytes, entry_count, tables_of
+
+FILTER_BITS_TOLERANCE = 0.5
+
+
+class Action(Enum):
+    MERGE = auto()  # write the newest entry of each key to new tables
+    MOVE = auto()  # change the tables' level, and write nothing
+    SPLIT = auto()  # merge one table into several smaller ones
+    SWEEP = auto()  # rewrite one run without what the newer runs hide
+    EVICT = auto()  # drop the tables
+
+
+class Step(NamedTuple):
+    """A choice of work. `Action.MOVE` here allows a move, and `plan_for` sees whether it fits."""
+
+    action: Action
+    merge: Merge
+
+
+class Plan(NamedTuple):
+    """Turn `inputs`, newest first, into tables in `level`."""
+
+    action: Action
+    reason: str
+    inputs: tuple[RunInfo, ...]
+    level: int
+    newer: tuple[RunInfo, ...]  # what lies over the result,
+    older: tuple[RunInfo, ...]  # and under it. With nothing under it, tombstones can go.
+    bits_per_key: float
+    table_bytes: int
+
+
+def plan_for(step: Step, shape: Shape, settings: Settings) -> Plan:
+    action, level = step.action, step.merge.level
+    taken = {table.number for table in step.merge.tables}
+    left = shapes.without(shape, taken)
+    inputs = [run for run in shapes.without(shape, _numbers(left)) if run.tables]
+    tables = tables_of(inputs)
+    if action is Action.EVICT:
+        return Plan(action, step.merge.reason, tuple(inputs), level, (), (), 0, 0)
+
+    position, joins = shapes.place(shape, taken, level)
+    stayed = left.pop(position).tables if joins else ()
+    result = [*tables, *stayed]  # the run that comes of it, at its largest
+    bits = shapes.filter_bits(entry_count(result), [entry_count(r.tables) for r in left], settings)
+    table_bytes = shapes.table_bytes(data_bytes(result), settings)
+    if action is Action.SPLIT:  # in a few rounds, as most of a huge table is dropped after one
+        table_bytes = data_bytes(tables) // shapes.RUNS_PER_CAP + 1
+    if action is Action.MOVE:
+        keeps_its_size = inputs[0] in shape and not stayed
+        fits = keeps_its_size or all(_filter_fits(table, bits) for table in tables)
+        action = Action.MOVE if len(inputs) == 1 and fits else Action.MERGE
+    newer, older = _near(left[:position], tables), _near(left[position:], tables)
+    return Plan(action, step.merge.reason, tuple(inputs), level, newer, older, bits, table_bytes)
+
+
+def _numbers(shape: Shape) -> set[int]:
+    return {table.number for table in tables_of(shape)}
+
+
+def _near(shape: Shape, tables: list[TableInfo]) -> tuple[RunInfo, ...]:
+    span = shapes.key_span(tables)
+    runs = (RunInfo(run.level, shapes.overlapping(run, *span)) for run in shape)
+    return tuple(run for run in runs if run.tables)
+
+
+def _filter_fits(table: TableInfo, bits_per_key: float) -> bool:
+    """A table that kept the rich filter of a small run would take a large one over its budget."""
+    return abs(table.filter_bits / max(table.entries, 1) - bits_per_key) <= FILTER_BITS_TOLERANCE
+
+
+def tree_of(shape: Shape, settings: Settings, closing: bool = False) -> Tree:
+    """What the manifest says, as policies and events show it. O(tables)."""
+    runs = (Run(level, tuple(_described(t, level) for t in tables)) for level, tables in shape)
+    return Tree(tuple(runs), settings.flush_bytes, closing)
+
+
+def _described(info: TableInfo, level: int) -> Table:
+    return Table(
+        info.number,
+        level,
+        info.smallest,
+        info.limit,
+        info.file_bytes,
+        info.data_bytes,
+        info.entries,
+        info.tombstones,
+        info.range_tombstones + info.shadowed,
+        info.stale_at,
+    )

@@ -1,0 +1,130 @@
+"""Decides the next compaction: asks the policy, checks its answer, and adds the engine's own."""
+
+from lsmkv.compaction import cap, housekeeping
+from lsmkv.compaction.interface import Merge, Policy, Table, Tree
+from lsmkv.compaction.lazy import Lazy
+from lsmkv.compaction.leveled import Leveled
+from lsmkv.compaction.plan import Action, Step, tree_of
+from lsmkv.compaction.tiered import Tiered, merge_full_level
+from lsmkv.errors import PluginError
+from lsmkv.tree import shape as shapes
+from lsmkv.tree.manifest import MAX_LEVEL, Manifest
+from lsmkv.tree.settings import Settings
+
+BUILT_IN: dict[str, Policy] = {"leveled": Leveled(), "tiered": Tiered(), "lazy": Lazy()}
+
+MAX_RUNS_PER_LEVEL = 12  # at this many the engine merges them itself, and level 0 stalls writers
+MAX_RUNS_UNDER_CAP = 48  # a capped store keeps all its runs in level 0
+MAX_RISES = 2 * MAX_LEVEL  # between two flushes: a run that rises and sinks could do so for ever
+
+
+def reason_to_stall(manifest: Manifest) -> str | None:
+    """Why writers should wait for compaction, if they should."""
+    max_bytes, runs = manifest.settings.max_bytes, manifest.runs
+    if not max_bytes:
+        is_full = sum(run.level == 0 for run in runs) >= MAX_RUNS_PER_LEVEL
+        return "level 0 has too many runs" if is_full else None
+    if cap.excess_bytes(sum(table.file_bytes for table in manifest.tables), max_bytes) > 0:
+        return "over max_bytes"
+    return "level 0 has too many runs" if len(runs) >= MAX_RUNS_UNDER_CAP else None
+
+
+class Planner:
+    """One for each handle, used under the compaction lock. An empty answer means: at rest.
+
+    Its choices follow from the manifest alone, so any process can take over from any other. What it
+    remembers serves only to end a loop.
+    """
+
+    def __init__(self, user_policy: Policy | None = None) -> None:
+        self._user_policy = user_policy
+        self._rises, self._rises_since = 0, 0
+        self._last_split: tuple[bytes, int] | None = None
+
+    def next_steps(self, manifest: Manifest, now: float, closing: bool = False) -> list[Step]:
+        """The most pressing work. O(tables), and the policy's own time."""
+        settings = manifest.settings
+        tree = tree_of(manifest.runs, settings, closing)
+        if settings.max_bytes:
+            return self._under_cap(tree, settings.max_bytes, now)
+        if merge := self._ask_policy(tree, manifest) or _for_too_many_runs(tree):
+            return [Step(Action.MOVE, merge)]
+        merge = (
+            housekeeping.for_deletes(tree)
+            or housekeeping.for_expiry(tree, now)
+            or housekeeping.for_table_count(tree, settings)
+        )
+        return [Step(Action.MERGE, merge)] if merge else []
+
+    def _ask_policy(self, tree: Tree, manifest: Manifest) -> Merge | None:
+        policy = self._user_policy
+        if policy is None:
+            return _within_levels(tree, BUILT_IN[manifest.settings.compaction].choose(tree))
+        try:
+            merge = policy.choose(tree)
+            if merge is not None:
+                tree.check(merge)
+                merge = Merge(merge.tables, merge.level, merge.reason or "the policy chose it")
+                self._count_rise(merge, manifest.ingested_bytes)
+            return merge
+        except Exception as error:
+            # Asking again would fail each write from now on, and leave the tree to grow unchecked.
+            self._user_policy = None
+            problem = error if isinstance(error, PluginError) else f"it raised {error!r}"
+            raise PluginError(
+                f"the compaction policy {type(policy).__name__} was refused: {problem}. Nothing is"
+                f" lost, and this handle goes on with {manifest.settings.compaction!r}"
+            ) from error
+
+    def _count_rise(self, merge: Merge, ingested_bytes: int) -> None:
+        if ingested_bytes != self._rises_since:
+            self._rises, self._rises_since = 0, ingested_bytes
+        self._rises += merge.level < merge.tables[0].level
+        if self._rises > MAX_RISES:
+            raise PluginError(
+                f"a merge must make progress, but runs rose {MAX_RISES} times with no new data"
+            )
+
+    def _under_cap(self, tree: Tree, max_bytes: int, now: float) -> list[Step]:
+        # What is dead goes first, so that it does not push out what is live.
+        if merge := housekeeping.for_expiry(tree, now):
+            return [Step(Action.MERGE, merge)]
+        if cap.has_many_deletes(tree):
+            return _sweep(tree, "many deletes")
+        if tables := cap.to_evict(tree, max_bytes):
+            return [Step(Action.EVICT, Merge(tables, 0, "over max_bytes"))]
+        if (table := cap.to_split(tree, max_bytes)) and self._is_new_split(table):
+            return [Step(Action.SPLIT, Merge([table], table.level, "too large to drop whole"))]
+        merge = cap.for_small_runs(tree, max_bytes)
+        return [Step(Action.MERGE, merge)] if merge else []
+
+    def _is_new_split(self, table: Table) -> bool:
+        """A table that ends in one huge value comes out of a split as it went in."""
+        last, self._last_split = self._last_split, (table.smallest, table.entries)
+        return last != self._last_split
+
+
+def full_compaction(shape: shapes.Shape, settings: Settings) -> list[Step]:
+    """Leave no dead entry: merge all into one run, or under a cap sweep each run."""
+    tree = tree_of(shape, settings)
+    if settings.max_bytes or not tree.runs:
+        return _sweep(tree, "asked for")
+    return [Step(Action.MERGE, Merge(tree.runs, max(tree.depth, 1), "asked for"))]
+
+
+def _sweep(tree: Tree, reason: str) -> list[Step]:
+    """The oldest first: a run's tombstones can go once nothing that they hide is left."""
+    return [Step(Action.SWEEP, Merge([run], run.level, reason)) for run in reversed(tree.runs)]
+
+
+def _for_too_many_runs(tree: Tree) -> Merge | None:
+    """Under a policy that never merges, reads would grow ever slower, and writers would stall."""
+    merge = _within_levels(tree, merge_full_level(tree, MAX_RUNS_PER_LEVEL))
+    return merge and merge._replace(reason="too many runs")
+
+
+def _within_levels(tree: Tree, merge: Merge | None) -> Merge | None:
+    """A user's policy may have left runs in the last level there is, with none to send them to."""
+    if merge and merge.level > MAX_LEVEL:
+        return Merge(tree.runs, MAX_LEVEL, merge.reason)
+    return merge
