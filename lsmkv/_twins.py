@@ -7,9 +7,8 @@ source, ignore the mark.
 
 import os
 from collections.abc import Callable
-from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T", bound=Callable[..., Any])
 
@@ -21,9 +20,11 @@ def _load_kernels() -> ModuleType | None:
     if os.environ.get("LSMKV_PURE_PYTHON", "") not in ("", "0"):
         return None
     try:
-        return import_module("lsmkv._kernels")
+        # An import statement, since that is what PyInstaller and its like look for.
+        import lsmkv._kernels as kernels  # type: ignore[import-not-found, import-untyped, unused-ignore]
     except ModuleNotFoundError:  # installed without a compiler
         return None
+    return cast(ModuleType, kernels)
 
 
 _kernels = _load_kernels()

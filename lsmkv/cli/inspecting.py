@@ -11,7 +11,7 @@ from lsmkv.cli.arguments import literal_option, open_to_look, read_key, store_ar
 from lsmkv.cli.exported import line_of
 from lsmkv.codec.keys import Key, encode_key
 from lsmkv.codec.values import encode_value
-from lsmkv.fs import LocalReader
+from lsmkv.fs.files import map_whole
 from lsmkv.location import URL_SCHEME, open_folder
 from lsmkv.store.explain import explain as explain_lookup
 from lsmkv.store.wording import counted
@@ -101,5 +101,4 @@ def _contents(path: str) -> memoryview:
         raise ValueError(f"{path} is a folder: name one file in it, or use 'lsmkv stats'")
     if os.path.exists(path) and not os.path.isfile(path):
         raise ValueError(f"{path} is not an ordinary file")
-    file = LocalReader(path, mapped=True)
-    return memoryview(file.read(0, file.size))
+    return map_whole(path)

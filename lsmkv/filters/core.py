@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator
 
+from lsmkv._forks import watch_forks
 from lsmkv._twins import compiled, twin
 from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import Key, encode_key
@@ -27,6 +28,11 @@ class FilterCore:
 
     def __init__(self) -> None:
         # Setting a bit reads a byte and writes it back, which could undo another thread's bit.
+        self._lock = threading.RLock()
+        watch_forks(self)
+
+    def _after_fork(self) -> None:
+        """The lock may be held by a thread that the child does not have."""
         self._lock = threading.RLock()
 
     def _insert(self, item_hash: int) -> None:

@@ -4,8 +4,7 @@ An absent item gets a chance to fool every stage, so their error rates add up. T
 geometric series whose sum is the rate that was asked for.
 """
 
-import threading
-
+from lsmkv._forks import RenewedLock
 from lsmkv._twins import twin
 from lsmkv.errors import FilterFullError
 from lsmkv.filters import sizing
@@ -80,7 +79,7 @@ class ScalableBloomFilter(ScalableCore, Saveable):
         return max(int(fill * shape.slots) - shape.hashes, 0)
 
     def _grow(self) -> None:
-        with self._growing:
+        with self._growing.lock:
             last, index = self._stages[-1], len(self._stages)
             if last._filled <= self._limit:  # another thread was here first
                 return
@@ -99,7 +98,7 @@ class ScalableBloomFilter(ScalableCore, Saveable):
 
     def _set_up(self, stages: list[BloomCore]) -> None:
         super().__init__(stages, self._fill_limit(len(stages) - 1, stages[-1]._shape))
-        self._growing = threading.Lock()  # the compiled core holds no lock when it calls `_grow`
+        self._growing = RenewedLock()  # the compiled core holds no lock when it calls `_grow`
 
     def _contents(self) -> Contents:
         arrays = [(stage._shape, stage._array) for stage in self._stages]

@@ -43,6 +43,10 @@ class RemoteFile:
         replies = iter(self.folder.fetch(wanted))
         return [next(replies) if start < end else b"" for start, end in spans]
 
+    def read_from(self, offset: int) -> bytes:
+        """An object never grows."""
+        return bytes(self.read(min(offset, self.size), self.size))
+
 
 class Upload:
     """A new object. It is gathered in memory, and appears whole when it is closed."""
@@ -182,7 +186,9 @@ class RemoteFolder(Folder):
         if not filesystem.async_impl:
             self.connection.call(self.path, lambda fs: fs.makedirs(root, exist_ok=True))
 
-    def create(self, name: str) -> WritableFile:
+    def create(self, name: str, exclusive: bool = False) -> WritableFile:
+        if exclusive:
+            raise self._unsupported("an exclusive create")
         return Upload(self, name)
 
     def upload(self, name: str, data: bytes, mode: str = "overwrite") -> None:
@@ -210,7 +216,7 @@ class RemoteFolder(Folder):
     def rename(self, old: str, new: str) -> NoReturn:
         raise OSError(errno.ENOTSUP, "an object cannot be renamed", self.path_of(old))
 
-    def lock(self, name: str, timeout: float | None) -> NoReturn:
+    def lock(self, name: str, timeout: float | None, shared: bool = False) -> NoReturn:
         raise ReadOnlyError(
             f"{self.path} can only be read: open it with readonly=True. "
             "To change it, write to a store in a local folder, and publish that with backup"

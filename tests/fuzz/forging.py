@@ -6,7 +6,8 @@ from array import array
 from lsmkv.codec.envelope import wrap
 from lsmkv.codec.hashing import checksum
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
-from lsmkv.fs import Folder, LocalReader
+from lsmkv.fs import Folder
+from lsmkv.fs.files import MappedReader
 from lsmkv.table import layout
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.frame import CHECKSUM
@@ -16,11 +17,6 @@ from lsmkv.table.reader import Table
 def exact(data):
     """`data` in memory of just its size. `bytes` has a spare byte, where an overrun could hide."""
     return memoryview(array("B", data)[:])
-
-
-class MemoryReader(LocalReader):
-    def __init__(self, path, data):
-        self.path, self.size, self.mapping = path, len(data), exact(data)
 
 
 class MemoryWriter(io.BytesIO):
@@ -42,7 +38,7 @@ class MemoryFolder(Folder):
         return self.files[name].getvalue()
 
     def open(self, name, *, immutable=True):
-        return MemoryReader(self.path_of(name), self.read(name))
+        return MappedReader(self.path_of(name), exact(self.read(name)))
 
     def create(self, name):
         self.files[name] = MemoryWriter()

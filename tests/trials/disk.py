@@ -7,7 +7,8 @@ import errno
 import os
 import sys
 import threading
-from contextlib import contextmanager
+import weakref
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from unittest import mock
 
@@ -15,6 +16,7 @@ from lsmkv import fs, location
 from lsmkv.errors import CorruptionError, LockedError
 
 SECTOR_BYTES = 32  # small, so that even one short record can be torn in its middle
+DEADLOCK_SECONDS = 60
 
 
 @dataclass(eq=False, slots=True)
@@ -22,9 +24,10 @@ class File:
     data: bytes = b""
     durable: bytes = b""
     clean_bytes: int = 0  # the system thinks that it has written this much, even if that failed
+    memory: bytearray | None = None  # what `shared_words` has mapped
 
     def copy(self):
-        return File(self.data, self.durable, self.clean_bytes)
+        return File(self.data, self.durable, self.clean_bytes, self.memory and self.memory[:])
 
     def sync(self):
         self.durable = self.durable[: self.clean_bytes].ljust(self.clean_bytes, b"\0")
@@ -33,6 +36,10 @@ class File:
 
     def after_power_cut(self, random):
         """What was synced, then a tail of any length, whose sectors are right, zeros or noise."""
+        if self.memory:
+            size = len(self.memory)
+            data = random.choice([bytes(self.memory), bytes(size), random.randbytes(size), b""])
+            return File(data, data, len(data))
         data, tail = self.durable, self.data[self.clean_bytes :]
         if self.data != self.durable and random.random() < 0.8:
             tail = tail[: random.choice([len(tail), random.randint(0, len(tail))])]
@@ -79,6 +86,20 @@ def _changed(files, change):
     return {name: file for name, file in (files | change).items() if file is not None}
 
 
+class Holders:
+    """The locks and mutexes that are held. One that is dropped is free, as a real one is."""
+
+    def __init__(self):
+        self.mutexes = weakref.WeakSet()
+
+    def __len__(self):
+        return len(self.mutexes)
+
+    def discard(self, path):
+        for mutex in [mutex for mutex in self.mutexes if mutex.folder.path == path]:
+            mutex.release()
+
+
 class Disk:
     """`watch(call, name)` hears of each call before it is made. It returns None, or how to fail:
 
@@ -89,7 +110,8 @@ class Disk:
         self.directories = dict(directories)
         self.watch = lambda call, name: None
         self.lock = threading.RLock()  # each call is atomic
-        self.locked = set()  # the paths that have a writer
+        self.freed = threading.Condition(self.lock)  # told when a mutex is released
+        self.locked = Holders()
         self.sync_sites = set()  # the file and line of each sync that was asked for
         self.ignored_sync_site = None
 
@@ -153,21 +175,31 @@ class Folder(fs.Folder):
     def names(self):
         return self.disk.call("names", "", lambda: list(self._directory.files))
 
+    def sizes(self):
+        return self.disk.call(
+            "names", "", lambda: {name: len(f.data) for name, f in self._directory.files.items()}
+        )
+
     def read(self, name):
         return self.disk.call("read", name, lambda: self._file(name).data)
 
     def open(self, name, *, immutable=True):
         return self.disk.call("open", name, lambda: Reader(self, name, self._file(name)))
 
-    def create(self, name):
+    def create(self, name, exclusive=False):
         def effect():
             if name not in self._directory.files:
                 self._directory.change({name: File()})
+            elif exclusive:
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), self.path_of(name))
             file = self._file(name)
             file.data, file.clean_bytes = b"", 0
             return Writer(self.disk, name, file)
 
         return self.disk.call("create", name, effect)
+
+    def append_to(self, name):
+        return self.disk.call("open", name, lambda: Writer(self.disk, name, self._file(name)))
 
     def rename(self, old, new):
         self.disk.call(
@@ -182,13 +214,36 @@ class Folder(fs.Folder):
     def sync(self):
         self.disk.sync("", self._directory.sync)
 
-    def check(self):
-        """Nobody deletes a store on this disk."""
-
-    def lock(self, name, timeout):
+    def _file_made_if_missing(self, name):
         if name not in self._directory.files:
-            self.create(name)
-        return self.disk.call("lock", name, lambda: Lock(self.disk.locked, self.path))
+            with suppress(FileExistsError):
+                self.create(name, exclusive=True)
+        return self._file(name)
+
+    def lock(self, name, timeout, shared=False):
+        self._file_made_if_missing(name)
+        lock = Mutex(self, name, self._directory)
+        if not self.disk.call("lock", name, lambda: lock.take(shared, timeout)):
+            raise LockedError(f"{self.path} is open for writing: see lock_timeout and shared=True")
+        return lock
+
+    def mutex(self, name):
+        return Mutex(self, name, self._file_made_if_missing(name))
+
+    def shared_words(self, name, count):
+        def effect():
+            file.data = file.data.ljust(8 * count, b"\0")
+            file.memory = file.memory or bytearray(file.data)
+            return memoryview(file.memory)[: 8 * count].cast("Q")
+
+        file = self._file_made_if_missing(name)
+        return self.disk.call("open", name, effect)
+
+    def free_locks(self):
+        """What the system does when the process that opened this folder dies."""
+        with self.disk.lock:
+            for mutex in [mutex for mutex in self.disk.locked.mutexes if mutex.folder is self]:
+                mutex.release()
 
 
 def _found(mapping, key, path):
@@ -197,21 +252,42 @@ def _found(mapping, key, path):
     return mapping[key]
 
 
-class Lock:
-    path = None
+class Mutex:
+    """An `flock` on `target`, a file or a directory. Each object stands for one open file."""
 
-    def __init__(self, locked, path):
-        self.locked = locked
-        if path in locked:
-            raise LockedError(path)
-        self.path = path
-        locked.add(path)
+    fd = -1
 
-    def close(self):
-        path, self.path = self.path, None
-        self.locked.discard(path)
+    def __init__(self, folder, name, target):
+        self.folder, self.disk, self.name, self.target = folder, folder.disk, name, target
+        self.shared = False
 
-    __del__ = close
+    def acquire(self, shared=False, wait=True):
+        self.disk.watch("acquire", self.name)  # a place to let others run, which never fails
+        taken = self.take(shared, DEADLOCK_SECONDS if wait else 0)
+        assert taken or not wait, f"a deadlock on {self.name}"
+        return taken
+
+    def take(self, shared, timeout):
+        def is_free():
+            others = set(self.disk.locked.mutexes) - {self}
+            rivals = [other for other in others if other.target is self.target]
+            return all(shared and rival.shared for rival in rivals)
+
+        with self.disk.lock:
+            if shared != self.shared:
+                self.release()  # as Linux does, even if the new lock is then refused
+            if not self.disk.freed.wait_for(is_free, timeout):
+                return False
+            self.shared = shared
+            self.disk.locked.mutexes.add(self)
+            return True
+
+    def release(self):
+        with self.disk.lock:
+            self.disk.locked.mutexes.discard(self)
+            self.disk.freed.notify_all()
+
+    close = release
 
 
 class Reader:
@@ -228,6 +304,9 @@ class Reader:
 
     def read_many(self, spans):
         return [self.read(*span) for span in spans]
+
+    def read_from(self, offset):
+        return self.disk.call("read", self.name, lambda: self.file.data[offset:])
 
 
 class Writer:

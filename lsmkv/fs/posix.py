@@ -1,0 +1,150 @@
+"""The calls that are particular to Linux, macOS and the other POSIX systems."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import fcntl
+import mmap
+import os
+import resource
+import sys
+from contextlib import suppress
+from ctypes import c_int, c_int64, c_long, c_size_t, c_ssize_t, c_void_p
+
+from lsmkv.fs.descriptor import Descriptor
+
+assert sys.platform != "win32"
+
+MAP_FIXED = 0x10
+SYNC_FILE_RANGE_WRITE = 2  # start, and do not wait: so any error is left for `fsync` to report
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.argtypes = c_void_p, c_size_t, c_int, c_int, c_int, c_long
+_libc.mmap.restype = c_void_p
+_sync_file_range = getattr(_libc, "sync_file_range", None)  # only Linux has it
+
+
+class Directory(Descriptor):
+    """An open folder. Names are looked up in it, whatever has become of its path."""
+
+    __slots__ = ()
+
+    @classmethod
+    def at(cls, path: str) -> Directory:
+        return cls(os.open(path, os.O_RDONLY | os.O_DIRECTORY), path)
+
+    def again(self) -> Directory:
+        """The same folder, with a lock and a place in the listing of its own."""
+        return Directory(self.open(".", os.O_RDONLY), self.path)
+
+    def open(self, name: str, flags: int, mode: int = 0o666) -> int:
+        return os.open(name, flags, mode, dir_fd=self.fd)
+
+    def stat(self, name: str) -> os.stat_result:
+        return os.stat(name, dir_fd=self.fd)
+
+    def names(self) -> list[str]:
+        listing = self.again()
+        return os.listdir(listing.fd)
+
+    def rename(self, old: str, new: str) -> None:
+        os.replace(old, new, src_dir_fd=self.fd, dst_dir_fd=self.fd)
+
+    def remove(self, name: str) -> None:
+        os.remove(name, dir_fd=self.fd)
+
+    def sync(self) -> None:
+        own = self.again()  # an error is reported once to each open file, and threads share this
+        try:
+            sync(own.fd)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # which says that this file system syncs no folder
+                raise
+
+    def try_lock(self, shared: bool) -> bool:
+        """A lock file can be deleted and made anew while it is held. The folder cannot."""
+        try:
+            return lock(self.fd, shared, wait=False)
+        except OSError:  # this file system locks only files, so the lock file must do
+            return True
+
+    def unlock(self) -> None:
+        with suppress(OSError):
+            unlock(self.fd)
+
+
+def sync(fd: int) -> None:
+    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:  # as on an SMB share, where fsync is all there is
+                raise
+    os.fsync(fd)
+
+
+def start_sync(fd: int) -> None:
+    if _sync_file_range:
+        whole_file = c_int64(0), c_int64(0)
+        _sync_file_range(fd, *whole_file, SYNC_FILE_RANGE_WRITE)
+
+
+def read_at(fd: int, size: int, offset: int) -> bytes:
+    return os.pread(fd, size, offset)
+
+
+def lock(fd: int, shared: bool, wait: bool) -> bool:
+    """The lock belongs to the open file, which a forked child shares."""
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    try:
+        fcntl.flock(fd, kind if wait else kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def unlock(fd: int) -> None:
+    fcntl.flock(fd, fcntl.LOCK_UN)
+
+
+def descriptors_are_scarce(newest: int) -> bool:
+    """Whether half of `ulimit -n` is in use. A new descriptor gets the lowest free number."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return limit != resource.RLIM_INFINITY and newest >= limit // 2
+
+
+def map_file(fd: int, size: int, writable: bool = False) -> memoryview:
+    """Map the start of a file, until the last view of it is gone. It holds no descriptor."""
+    protection = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
+    if sys.version_info >= (3, 13):
+        return memoryview(mmap.mmap(fd, size, prot=protection, trackfd=False))
+    # An older `mmap` keeps a copy of the descriptor. So let it own blank memory instead, and put
+    # the file in that memory's place.
+    owner = mmap.mmap(-1, size, mmap.MAP_PRIVATE, protection)
+    address, length = c_void_p(), c_ssize_t()
+    ctypes.pythonapi.PyObject_AsReadBuffer(
+        ctypes.py_object(owner), ctypes.byref(address), ctypes.byref(length)
+    )
+    if _libc.mmap(address, size, protection, mmap.MAP_SHARED | MAP_FIXED, fd, 0) != address.value:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return memoryview(owner)
+
+
+def hand_over(fd: int, user: int, group: int) -> None:
+    """Give a new file the store's owners, as far as that is allowed. A `user` of -1 is no change.
+
+    Otherwise root would lock the owner out, and a file's group bits would admit another group.
+    """
+    new = os.fstat(fd)
+    if user not in (-1, new.st_uid):
+        with suppress(OSError):
+            os.fchown(fd, user, -1)
+    for_group_alone = new.st_mode & 0o070 & ~(new.st_mode << 3)
+    if for_group_alone and group != new.st_gid:
+        try:
+            os.fchown(fd, -1, group)
+        except OSError:
+            with suppress(OSError):  # some file systems have one mode for all their files
+                os.fchmod(fd, new.st_mode & 0o777 & ~for_group_alone)

@@ -1,0 +1,215 @@
+"""The process around a store is not a plain script: a daemon, green threads, a frozen program."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+from itertools import count, takewhile
+from pathlib import Path
+
+import pytest
+from trials.children import in_child
+
+import lsmkv
+from lsmkv.filters import BloomFilter, CountingBloomFilter, CuckooFilter, ScalableBloomFilter
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+ROOT = str(Path(lsmkv.__file__).parent.parent)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run a program in a new interpreter, in `tmp_path`. It must succeed with no complaint."""
+
+    def run(program):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(program)],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": ROOT},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+
+    return run
+
+
+def test_what_a_daemon_prints_lands_in_no_file_of_the_store(run, open_store):
+    run("""
+        import contextlib, os, lsmkv
+        os.closerange(0, 3)
+        db = lsmkv.open("db", sync=True)
+        for key in range(6):
+            db[key] = key
+            for fd in range(3):
+                with contextlib.suppress(OSError):
+                    os.write(fd, b"a line of the daemon's log")
+            if key == 2:
+                db.flush()
+        os._exit(0)
+    """)
+    assert list(open_store()) == list(range(6))
+
+
+def test_a_daemon_may_redirect_its_streams_after_it_opened_the_store(run, open_store):
+    run("""
+        import os, lsmkv
+        log = os.open("daemon.log", os.O_WRONLY | os.O_CREAT)
+        os.closerange(0, 3)
+        db = lsmkv.open("db", sync=True)
+        db[0] = 0
+        for fd in range(3):
+            os.dup2(log, fd)
+        db[1] = 1
+        os._exit(0)
+    """)
+    assert list(open_store()) == [0, 1]
+
+
+def test_the_lock_does_not_depend_on_how_the_host_set_up_portalocker(run):
+    run("""
+        import contextlib, fcntl, lsmkv
+        with contextlib.suppress(ImportError):
+            import portalocker
+            portalocker.portalocker.LOCKER = fcntl.lockf  # which never excludes its own process
+        with lsmkv.open("db"), contextlib.suppress(lsmkv.LockedError):
+            lsmkv.open("db")
+            raise SystemExit("two writers")
+    """)
+
+
+@pytest.mark.parametrize("cycle", [False, True])
+def test_a_finalizer_may_close_the_store_as_the_interpreter_exits(run, open_store, cycle, tmp_path):
+    run(f"""
+        import lsmkv
+        class Cache:
+            def __init__(self, db):
+                self.db, self.cycle = db, {cycle} and self
+            def __del__(self):
+                self.db.close()
+        cache = Cache(lsmkv.open("db"))
+        cache.db[1] = 1
+    """)
+    assert open_store()[1] == 1
+
+
+def test_green_threads_run_while_one_waits_for_a_mutex(run):
+    pytest.importorskip("gevent")
+    run("""
+        from lsmkv.location import open_folder
+        import gevent, gevent.monkey
+        gevent.monkey.patch_all()
+        ours, theirs = (open_folder(".").mutex("M") for _ in range(2))
+        theirs.acquire()
+        gevent.spawn_later(0.01, theirs.release)
+        assert ours.acquire()
+    """)
+
+
+# Few descriptors
+
+
+@pytest.mark.parametrize("mmap", [True, False])
+def test_a_store_may_have_more_tables_than_the_process_has_descriptors(run, memory_path, mmap):
+    pytest.importorskip("resource")
+    run(f"""
+        import glob, os, resource, lsmkv
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+        path, rows = {str(memory_path)!r}, [(key, os.urandom(1000)) for key in range(1500)]
+        with lsmkv.open(path, memtable_bytes=4096, mmap={mmap}, background=False) as db:
+            for key, value in rows:
+                db[key] = value
+            assert len(glob.glob(path + "/*.sst")) > 32
+            reader = lsmkv.open(path, readonly=True, mmap={mmap})
+            assert list(reader.items()) == rows and lsmkv.verify(path).ok
+            db.clear()
+            db.compact()
+            assert list(reader.items()) == rows
+    """)
+
+
+def test_300_stores_are_open_at_once_under_the_usual_limit(run, memory_path):
+    pytest.importorskip("resource")
+    run(f"""
+        import os, resource, lsmkv
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+        os.chdir({str(memory_path)!r})
+        stores = [lsmkv.open(str(number), background=False) for number in range(300)]
+        for db in stores:
+            for key in range(3):
+                db.flush()
+                db[key] = key
+        assert all(list(db) == [0, 1, 2] for db in stores)
+    """)
+
+
+# Fork
+
+
+def fork_inside(function, seen):
+    """Fork while another thread, which adds to the filter `seen`, is stopped in `function`."""
+    inside, forked = threading.Event(), threading.Event()
+
+    def stop_inside(frame, event, _):
+        if event == "call" and frame.f_code.co_name == function:
+            inside.set()
+            forked.wait()
+
+    def add():
+        sys.setprofile(stop_inside)
+        seen.update(takewhile(lambda _: not forked.is_set(), count()))
+
+    def child():
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(10)
+        seen.add("child")
+        assert "child" in seen
+
+    thread = threading.Thread(target=add)
+    thread.start()
+    inside.wait()
+    try:
+        in_child(child)
+    finally:
+        forked.set()
+        thread.join()
+
+
+@pytest.mark.twins
+@pytest.mark.skipif(lsmkv.compiled, reason="a compiled add takes no lock")
+@pytest.mark.parametrize("kind", [BloomFilter, CountingBloomFilter, CuckooFilter])
+def test_a_filter_works_in_a_child_that_was_forked_during_an_add(kind):
+    fork_inside("_insert", kind(100))
+
+
+@pytest.mark.twins
+def test_a_scalable_filter_works_in_a_child_that_was_forked_as_it_grew():
+    fork_inside("_next_shape", ScalableBloomFilter())
+
+
+# Frozen programs
+
+
+@pytest.mark.slow
+def test_a_program_that_pyinstaller_froze_has_the_kernels(tmp_path):
+    pytest.importorskip("PyInstaller")
+    program = """
+        import importlib.resources, lsmkv
+        with lsmkv.open("db", compression="zstd") as db:
+            db[1] = [1.5]
+            db.compact()
+            print(lsmkv.compiled, db[1])
+        print((importlib.resources.files("lsmkv") / "py.typed").is_file())
+    """
+    (tmp_path / "app.py").write_text(textwrap.dedent(program))
+    unwanted = ["numpy", "fsspec", "dask", "IPython", "matplotlib", "setuptools", "tkinter"]
+    command = [sys.executable, "-m", "PyInstaller", "app.py", "--paths", ROOT, "--log-level=ERROR"]
+    command += ["--additional-hooks-dir", f"{ROOT}/lsmkv/_freezing"]  # found by itself if installed
+    command += [f"--exclude-module={name}" for name in unwanted]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    said = subprocess.check_output([tmp_path / "dist/app/app"], cwd=tmp_path, text=True)
+    assert said.splitlines() == [f"{lsmkv.compiled} [1.5]", "True"]
