@@ -2,15 +2,18 @@
 
 import math
 import time
-from functools import cache
+from datetime import UTC, date, datetime
 from itertools import pairwise
+from types import NoneType
+from uuid import UUID
 
 import lsmkv
 from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
 from lsmkv.table.block import unpack_block
 
-TYPE_ORDER = {bytes: 0, str: 1, int: 2, tuple: 3}
+TYPE_ORDER = {NoneType: 0, bytes: 1, str: 2, bool: 3, int: 3, float: 3, date: 4, datetime: 5}
+TYPE_ORDER |= {UUID: 7, tuple: 8}  # 6 is for a datetime with a zone
 
 # Each call that writes, for the tests of where writing is refused.
 WRITES = {
@@ -31,10 +34,21 @@ WRITES = {
 }
 
 
-@cache
 def rank(key):
     """Sorts keys as the documentation says, with no help from the encoding."""
-    return TYPE_ORDER[type(key)], tuple(map(rank, key)) if type(key) is tuple else key
+    kind = type(key)
+    if kind is datetime and key.tzinfo:  # Python compares two of one zone by their clocks
+        return 6, key.astimezone(UTC)
+    return TYPE_ORDER[kind], tuple(map(rank, key)) if kind is tuple else key
+
+
+def as_stored(key):
+    """The form in which `key` comes back."""
+    if type(key) is tuple:
+        return tuple(map(as_stored, key))
+    if type(key) is datetime:
+        return key.astimezone(UTC) if key.tzinfo else key.replace(fold=0)
+    return int(key) if type(key) is bool or (type(key) is float and key.is_integer()) else key
 
 
 def within(key, start=None, stop=None, prefix=None):

@@ -1,14 +1,17 @@
 """Reads a whole store by docs/format.md alone. It imports nothing of lsmkv, on purpose."""
 
+import math
 import struct
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import count, pairwise
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import lz4.block
 import mmh3
 import msgpack
+import numpy
 import zstandard
 
 
@@ -17,7 +20,8 @@ def checksum(data, place=0):
 
 
 def envelope(data, magic):
-    assert data[:12] == magic + b"\1\0\0\0" and data[-8:] == checksum(data[:-8])
+    assert data[:12] in (magic + b"\1\0\0\0", magic + b"\2\0\0\0")
+    assert data[-8:] == checksum(data[:-8])
     return data[12:-8]
 
 
@@ -109,28 +113,62 @@ def element(rest):
     def number(size):
         return int.from_bytes(rest.pop(0) ^ (0xFF if tag < 0x40 else 0) for _ in range(size))
 
+    if tag in FIXED_KEYS:
+        size, read = FIXED_KEYS[tag]
+        return read(number(size))
     magnitude = number(number(4) if abs(tag - 0x40) == 9 else abs(tag - 0x40))
+    if rest[:1] == b"\xff":
+        return struct.unpack(">xd", number(9).to_bytes(9))[0]
     return -magnitude if tag < 0x40 else magnitude
+
+
+FIXED_KEYS = {
+    0x08: (0, lambda _: None),
+    0x36: (0, lambda _: -math.inf),
+    0x4A: (0, lambda _: math.inf),
+    0x50: (4, lambda day: date(1, 1, 1) + timedelta(day - 1)),
+    0x51: (8, lambda since: datetime(1, 1, 1) + timedelta(microseconds=since)),
+    0x52: (8, lambda since: datetime(1, 1, 1, tzinfo=UTC) + timedelta(microseconds=since)),
+    0x58: (16, lambda bits: UUID(int=bits)),
+}
+
+
+def clock(kind, data):
+    iso, *zone = text(data[1:]).rstrip("]").split("[")
+    value = kind.fromisoformat(iso).replace(fold=data[0])
+    return value.replace(tzinfo=ZoneInfo(*zone)) if zone else value
+
+
+def array(data):
+    (size,) = struct.unpack_from("<H", data)
+    dtype, shape = msgpack.unpackb(data[2 : 2 + size])
+    elements = numpy.frombuffer(data[2 + size :], dtype)
+    return elements[0] if shape is None else elements.reshape(shape)
 
 
 EXTENSIONS = {
     1: lambda data: tuple,
     2: lambda data: set,
     3: lambda data: int.from_bytes(data, signed=True),
-    4: lambda data: datetime.fromisoformat(text(data[1:])).replace(fold=data[0]),
+    4: lambda data: clock(datetime, data),
     5: lambda data: date.fromisoformat(text(data)),
     6: lambda data: Decimal(text(data)),
     7: lambda data: UUID(bytes=data),
+    8: lambda data: frozenset,
+    9: lambda data: clock(time, data),
+    10: lambda data: timedelta(*struct.unpack("<iII", data)),
+    11: array,
 }
 
 
 def value_of(entry, loads):
     if entry[0] not in (0x12, 0x13):
-        return {0x10: bytes, 0x11: text, 0x14: loads}[entry[0]](entry[1:])
+        readers = {0x10: bytes, 0x11: text, 0x14: loads, 0x15: lambda data: loads(text(data))}
+        return {**readers, 0x16: array}[entry[0]](entry[1:])
     return msgpack.unpackb(
         entry[1:],
         ext_hook=lambda code, data: EXTENSIONS[code](data),
-        list_hook=lambda items: items[0](items[1:]) if items[:1] in ([tuple], [set]) else items,
+        list_hook=lambda items: items[0](items[1:]) if items and callable(items[0]) else items,
         strict_map_key=False,
         unicode_errors="surrogatepass",
     )

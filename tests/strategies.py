@@ -1,6 +1,8 @@
 """Arbitrary keys and values, rich in the edges of their encodings."""
 
-from datetime import timedelta, timezone
+import math
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 from hypothesis import strategies as st
 
@@ -18,9 +20,23 @@ def tuples_of(members):
     return st.lists(members, max_size=4).map(tuple)
 
 
-keys = st.recursive(ints | texts | blobs, tuples_of, max_leaves=6)
+# Floats that lie next to ints, and on both sides of where floats stop having fractions.
+floats = st.floats(allow_nan=False) | st.one_of(
+    st.integers(-12, 12).map(lambda quarters: quarters / 4),
+    st.builds(math.nextafter, ints.map(float), st.sampled_from([-math.inf, math.inf])),
+    st.builds(lambda whole, part: whole + part, ints, st.sampled_from([0.0, 0.5])),
+)
+numbers = st.integers(-3, 3) | ints | floats | st.booleans()
 
 offsets = st.integers(-86399, 86399).map(lambda seconds: timezone(timedelta(seconds=seconds)))
+zones = st.sampled_from([UTC, ZoneInfo("Europe/Berlin"), ZoneInfo("America/St_Johns")]) | offsets
+moments = st.datetimes() | st.datetimes(datetime(1, 1, 2), datetime(9999, 12, 30), timezones=zones)
+keys = st.recursive(
+    st.one_of(ints, texts, blobs, numbers, st.one_of(st.none(), st.dates(), moments, st.uuids())),
+    tuples_of,
+    max_leaves=6,
+)
+
 scalars = st.one_of(
     st.none(),
     st.booleans(),
@@ -29,13 +45,15 @@ scalars = st.one_of(
     blobs,
     st.floats(),
     st.dates(),
-    st.datetimes(timezones=st.none() | offsets),
+    st.datetimes(timezones=st.none() | zones),
+    st.times(timezones=st.none() | zones),
+    st.timedeltas(),
     st.decimals(),
     st.uuids(),
 )
 hashables = st.recursive(scalars.filter(lambda v: "sNaN" not in repr(v)), tuples_of, max_leaves=3)
 values = st.recursive(
-    scalars | st.sets(hashables, max_size=3),
+    scalars | st.sets(hashables, max_size=3) | st.frozensets(hashables, max_size=3),
     lambda inner: (
         st.lists(inner, max_size=4)
         | tuples_of(inner)

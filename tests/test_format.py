@@ -1,5 +1,6 @@
 """Files of every format stay readable, docs/format.md is true, and newer files are refused."""
 
+import random
 import shutil
 import struct
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 import second_reader
 from fixtures import make
 from harm import files_of, tables_of
+from reference import rank
+from trials.disk import Directory, Disk, File
 
 import lsmkv
 from lsmkv import filters
@@ -16,7 +19,7 @@ from lsmkv.codec.envelope import FORMAT_VERSION, wrap
 from lsmkv.tree.manifest import COPIES, MANIFEST_MAGIC
 
 FIXTURES = Path(__file__).with_name("fixtures")
-FROZEN = [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
+FROZEN = ["format-1"]
 
 
 class Model(dict):
@@ -42,14 +45,9 @@ class Model(dict):
     sync = flush
 
 
-def in_key_order(key):
-    rank = [bytes, str, int, tuple].index(type(key))
-    return rank, tuple(map(in_key_order, key)) if isinstance(key, tuple) else key
-
-
 def expected_pairs(name):
     make.STORES[name][0](model := Model())
-    return sorted(model.items(), key=lambda pair: in_key_order(pair[0]))
+    return sorted(model.items(), key=lambda pair: rank(pair[0]))
 
 
 def exactly(pairs):
@@ -63,13 +61,22 @@ def fresh(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=[*FROZEN, "fresh"])
-def files(request, fresh, clock):
+@pytest.fixture
+def files(request, clock):
     clock.now = make.READ_AT
-    return fresh if request.param == "fresh" else FIXTURES / request.param
+    return (
+        request.getfixturevalue("fresh") if request.param == "fresh" else FIXTURES / request.param
+    )
 
 
-@pytest.mark.parametrize("name", make.STORES)
+def in_every_format(names):
+    """Runs a test on each of `names` as it is written now, and in each format that had it."""
+    cases = [(folder, name) for folder in [*FROZEN, "fresh"] for name in names]
+    cases = [case for case in cases if case[0] != "format-1" or case[1] in make.IN_FORMAT_1]
+    return pytest.mark.parametrize(("files", "name"), cases, indirect=["files"])
+
+
+@in_every_format(make.STORES)
 def test_a_store_is_read_whole(files, name):
     expected, before = expected_pairs(name), files_of(files / name)
     with lsmkv.open(files / name, readonly=True, serializer=make.Fractions) as db:
@@ -81,7 +88,7 @@ def test_a_store_is_read_whole(files, name):
     assert files_of(files / name) == before
 
 
-@pytest.mark.parametrize("name", make.STORES)
+@in_every_format(make.STORES)
 def test_a_store_takes_writes_and_compacts(files, name, tmp_path, open_store):
     shutil.copytree(files / name, tmp_path / "db")
     db = open_store(serializer=make.Fractions)
@@ -90,13 +97,13 @@ def test_a_store_takes_writes_and_compacts(files, name, tmp_path, open_store):
     assert exactly(db.items()) == exactly([*expected_pairs(name), (((), "the last key"), 1)])
 
 
-@pytest.mark.parametrize("name", make.STORES)
+@in_every_format(make.STORES)
 def test_the_format_page_is_enough_to_read_a_store(files, name):
     found = second_reader.read_store(files / name, make.READ_AT, make.Fractions.loads)
     assert exactly(found) == exactly(expected_pairs(name))
 
 
-@pytest.mark.parametrize("name", make.FILTERS)
+@in_every_format(make.FILTERS)
 def test_a_filter_is_read_whole(files, name):
     loaded = getattr(filters, name).from_file(files / f"{name}.filter")
     assert all(loaded.contains_many(make.filter_items(name)))
@@ -113,6 +120,74 @@ def test_the_fixtures_hold_what_they_are_there_for(frozen):
         assert any(table.range_tombstones for table in manifest.tables)
     assert len(list((FIXTURES / frozen / "unflushed").glob("*.wal"))) == 1
     assert (FIXTURES / frozen / "ScalableBloomFilter.filter").read_bytes()[13] > 1
+
+
+def version_of(data):
+    return struct.unpack_from("<I", data, 8)[0]
+
+
+@pytest.mark.parametrize("name", [name for name in make.FILTERS if name in make.IN_FORMAT_1])
+def test_a_filter_of_a_kind_that_format_1_had_is_still_saved_just_so(fresh, name):
+    saved, frozen = (folder / f"{name}.filter" for folder in (fresh, FIXTURES / "format-1"))
+    assert saved.read_bytes() == frozen.read_bytes()
+
+
+def test_every_file_of_a_new_store_says_format_2(fresh):
+    files = [file for name in make.STORES for file in (fresh / name).iterdir()]
+    assert {version_of(data) for data in map(Path.read_bytes, files) if data} == {2}
+
+
+def disk_with(folder):
+    files = {name: File(data, data, len(data)) for name, data in files_of(folder).items()}
+    return Disk({"/db": Directory(files)})
+
+
+def format_1_would_open(disk):
+    """A reader of format 1 refuses a store if either manifest is newer, and else reads it all."""
+    files = disk.directories["/db"].files
+    return all(version_of(files[name].data) == 1 for name in COPIES)
+
+
+def put_first(db, pairs):
+    db.update(pairs)
+    db.sync()
+
+
+@pytest.mark.parametrize("write", [put_first, lsmkv.Store.bulk_load])
+@pytest.mark.parametrize("name", ["empty", "lz4", "unflushed"])
+def test_a_power_cut_in_the_first_write_to_format_1_leaves_one_format_or_the_other(
+    name, write, clock
+):
+    clock.now = make.READ_AT
+    disk, chance, cuts = disk_with(FIXTURES / "format-1" / name), random.Random(name), []
+    old, added = expected_pairs(name), [(((), 1.5), "new"), (((), 2.5), "types")]
+
+    def cut_power(call, _):
+        if call not in ("read", "names", "open"):
+            cuts.extend((disk.after_power_cut(chance), is_durable) for _ in range(2))
+
+    disk.watch, is_durable = cut_power, False
+    with disk.mounted(), lsmkv.open("/db", background=False) as db:
+        write(db, added)
+        is_durable = True
+        cut_power("close", "")
+        disk.watch = lambda call, name: None
+    outcomes = set()
+    for after, is_durable in cuts:
+        is_old = format_1_would_open(after)
+        with after.mounted(), lsmkv.open("/db", background=False, serializer=make.Fractions) as db:
+            found = list(db.scan())
+        assert found == old + added or (found == old and not is_durable)
+        assert not (is_old and found != old)
+        outcomes.add((is_old, found == old))
+    assert outcomes >= {(True, True), (False, False)}  # the cuts fell on both sides of the write
+
+
+def test_a_writer_that_writes_nothing_leaves_a_closed_store_in_format_1(tmp_path, clock):
+    clock.now = make.READ_AT
+    path = Path(shutil.copytree(FIXTURES / "format-1" / "empty", tmp_path / "db"))
+    lsmkv.open(path).close()
+    assert files_of(path) == files_of(FIXTURES / "format-1" / "empty")
 
 
 @pytest.fixture

@@ -9,16 +9,16 @@ import struct
 from lsmkv.codec.hashing import Buffer, checksum
 from lsmkv.errors import CorruptionError, FormatError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 HEAD = struct.Struct("<8sI")  # magic number, version
 CHECKSUM = struct.Struct("<Q")
 ENVELOPE_BYTES = HEAD.size + CHECKSUM.size
 
 
-def wrap(magic: bytes, payload: Buffer = b"") -> bytes:
-    """Put `payload` in an envelope."""
-    body = HEAD.pack(magic, FORMAT_VERSION) + payload
+def wrap(magic: bytes, payload: Buffer = b"", version: int = FORMAT_VERSION) -> bytes:
+    """Put `payload` in an envelope. A reader of an older format than `version` will refuse it."""
+    body = HEAD.pack(magic, version) + payload
     return body + CHECKSUM.pack(checksum(body))
 
 

@@ -1,15 +1,15 @@
 """Values as entries: bytes and text as they are, other built-in types through msgpack."""
 
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import partial
 from typing import Any, Protocol
 from uuid import UUID
 
-import msgpack
-
 from lsmkv._twins import twin
+from lsmkv.codec import arrays
 from lsmkv.codec.entries import DEADLINE, EXPIRING
+from lsmkv.codec.extensions import pack_extended, pack_plain, unpack_extended, unpack_plain
+from lsmkv.codec.hashing import Buffer
 from lsmkv.codec.keys import MAX_DEPTH
 from lsmkv.errors import CorruptionError, SerializerError
 
@@ -18,44 +18,47 @@ MAX_VALUE_BYTES = 1 << 30
 BYTES = b"\x10"
 TEXT = b"\x11"
 PACKED = b"\x12"  # only types that msgpack knows, so it is read with no call back into Python
-EXTENDED = b"\x13"  # msgpack with the extension types below
+EXTENDED = b"\x13"  # msgpack with the types of extensions.py
 SERIALIZED = b"\x14"
-
-# A tuple or a set is an array that starts with a mark. The others hold their value themselves.
-TUPLE, SET, LONG_INT, DATETIME, DATE, DECIMAL, UNIQUE_ID = range(1, 8)
-TUPLE_MARK, SET_MARK = msgpack.ExtType(TUPLE, b""), msgpack.ExtType(SET, b"")
+SERIALIZED_TEXT = b"\x15"  # from a serializer that gives str, and so wants str back
+ARRAY = b"\x16"  # a NumPy array on its own, which would be copied thrice on its way through msgpack
 
 SCALARS = {type(None), bool, float, datetime, date, Decimal, UUID}
 CONTAINERS = {list, tuple, set, dict}
 
 
 class Serializer(Protocol):
-    """Such as the `pickle` module."""
+    """Such as the `pickle` or the `json` module. `loads` is given what `dumps` returned."""
 
-    def dumps(self, value: Any, /) -> bytes: ...
+    def dumps(self, value: Any, /) -> bytes | str: ...
 
-    def loads(self, data: bytes, /) -> Any: ...
+    def loads(self, data: Any, /) -> Any: ...
 
 
 @twin
 def encode_value(value: Any, serializer: Serializer | None) -> bytes:
     """The entry for `value`, in time linear in its size."""
+    survey = _Survey(has_serializer=serializer is not None)
     try:
-        _check_size(_least_size(value, depth=1, known={}))
+        _check_size(survey.least_size(value))
     except TypeError:
         if serializer is None:
             raise
     else:
-        return _entry(*_encode_builtin(value))
+        return _encode_builtin(_with_views_copied(value) if survey.found_view else value)
     payload = serializer.dumps(value)
-    if not isinstance(payload, bytes):
-        raise TypeError(f"the serializer's dumps must return bytes, not {type(payload).__name__}")
-    return _entry(SERIALIZED, payload)
+    if isinstance(payload, bytes):
+        return _entry(SERIALIZED, payload)
+    if isinstance(payload, str):
+        return _entry(SERIALIZED_TEXT, payload.encode("utf-8", "surrogatepass"))
+    raise TypeError(
+        f"the serializer's dumps must return bytes or str, not {type(payload).__name__}"
+    )
 
 
-def _entry(tag: bytes, payload: bytes) -> bytes:
-    _check_size(len(payload))
-    return tag + payload
+def _entry(tag: bytes, *pieces: Buffer) -> bytes:
+    _check_size(sum(map(len, pieces)))
+    return b"".join([tag, *pieces])
 
 
 def _check_size(size: int) -> None:
@@ -63,84 +66,110 @@ def _check_size(size: int) -> None:
         raise ValueError("a value can take at most 1 GiB when encoded")
 
 
-def _least_size(value: Any, depth: int, known: dict[tuple[int, int], int]) -> int:
-    """A lower bound on the encoded size. Refuses whatever would come back as another type.
+class _Survey:
+    """Walks through a value before it is encoded, and refuses the types that cannot be stored."""
 
-    `known` measures a shared container once: a list that holds another twice, at each of 50
-    depths, is small in memory and astronomical when encoded.
-    """
-    kind = type(value)
-    if kind is str or kind is bytes:
-        return len(value) or 1
-    if kind is int:
-        return int(value.bit_length()) // 8 or 1
-    if kind in SCALARS:
-        return 1
-    if kind not in CONTAINERS:
+    def __init__(self, has_serializer: bool) -> None:
+        self.has_serializer = has_serializer
+        self.found_view = False
+        # A shared container is measured once. A list that holds another twice, at each of 50
+        # depths, is small in memory and astronomical when encoded.
+        self._known: dict[tuple[int, int], int] = {}
+
+    def least_size(self, value: Any, depth: int = 1) -> int:
+        """A lower bound on the encoded size."""
+        kind = type(value)
+        if kind is str or kind is bytes:
+            return len(value) or 1
+        if kind is int:
+            return int(value.bit_length()) // 8 or 1
+        if kind in SCALARS:
+            return 1
+        if kind not in CONTAINERS:
+            if self.has_serializer:  # it gets all the rest: pickle keeps a bytearray a bytearray
+                raise TypeError
+            if kind is not frozenset:
+                return self._size_of_other(value)
+        if depth > MAX_DEPTH:
+            raise ValueError(f"a value can nest at most {MAX_DEPTH} deep, and cannot hold itself")
+        place = id(value), depth
+        if place not in self._known:
+            members = [*value, *value.values()] if kind is dict else value
+            self._known[place] = 1 + sum(self.least_size(each, depth + 1) for each in members)
+        return self._known[place]
+
+    def _size_of_other(self, value: Any) -> int:
+        kind = type(value)
+        if kind is time or kind is timedelta:
+            return 1
+        if kind is bytearray or kind is memoryview:
+            self.found_view |= kind is memoryview
+            return memoryview(value).nbytes or 1
+        name = kind.__name__
+        if arrays.is_numpy(value):
+            if arrays.is_plain(value):
+                return int(value.nbytes) or 1
+            name += f" with dtype {value.dtype}"
         raise TypeError(
-            f"cannot store a value of type {kind.__name__}: convert it to a built-in type, "
+            f"cannot store a value of type {name}: convert it to a built-in type, "
             "or open the store with a serializer, such as serializer=pickle"
         )
-    if depth > MAX_DEPTH:
-        raise ValueError(f"a value can nest at most {MAX_DEPTH} deep, and cannot hold itself")
-    place = id(value), depth
-    if place not in known:
-        members = [*value, *value.values()] if kind is dict else value
-        known[place] = 1 + sum(_least_size(member, depth + 1, known) for member in members)
-    return known[place]
 
 
-def _encode_builtin(value: Any) -> tuple[bytes, bytes]:
-    if type(value) is bytes:
-        return BYTES, value
-    if type(value) is str:
-        return TEXT, value.encode("utf-8", "surrogatepass")
+def _with_views_copied(value: Any) -> Any:
+    """msgpack takes a memoryview, but fails on one with gaps, such as `view[::2]`."""
+    kind = type(value)
+    if kind is dict:
+        return dict(map(_with_views_copied, value.items()))
+    if kind in CONTAINERS or kind is frozenset:
+        return kind(map(_with_views_copied, value))
+    return value.tobytes() if kind is memoryview else value
+
+
+def _encode_builtin(value: Any) -> bytes:
+    kind = type(value)
+    if kind is bytes or kind is bytearray:
+        return _entry(BYTES, value)
+    if kind is str:
+        return _entry(TEXT, value.encode("utf-8", "surrogatepass"))
+    if arrays.is_numpy(value):
+        return _entry(ARRAY, *arrays.pack(value))
     try:
-        return PACKED, msgpack.packb(value, strict_types=True, unicode_errors="surrogatepass")
+        return _entry(PACKED, pack_plain(value))
     except (TypeError, OverflowError):
-        return EXTENDED, _pack_extended(value)
-
-
-def _pack_extended(value: Any) -> bytes:
-    return msgpack.packb(value, default=_extend, strict_types=True, unicode_errors="surrogatepass")
-
-
-def _extend(value: Any) -> Any:
-    """What msgpack should write in place of a value that it does not know."""
-    match value:
-        case tuple():
-            return [TUPLE_MARK, *value]
-        case set():  # sorted, so that equal sets are equal bytes in every process
-            return [SET_MARK, *sorted(value, key=_pack_extended)]
-        case int():
-            size = value.bit_length() // 8 + 1
-            return msgpack.ExtType(LONG_INT, value.to_bytes(size, signed=True))
-        case datetime():
-            return msgpack.ExtType(DATETIME, bytes([value.fold]) + value.isoformat().encode())
-        case date():
-            return msgpack.ExtType(DATE, value.isoformat().encode())
-        case Decimal():
-            return msgpack.ExtType(DECIMAL, str(value).encode())
-        case _:
-            return msgpack.ExtType(UNIQUE_ID, value.bytes)
+        return _entry(EXTENDED, pack_extended(value))
 
 
 @twin
 def decode_value(entry: bytes, serializer: Serializer | None) -> Any:
     """The inverse of `encode_value`. Each call builds a new object."""
     start = DEADLINE.size if entry[:1] == EXPIRING else 0
-    tag, payload = entry[start : start + 1], entry[start + 1 :]
+    tag = entry[start : start + 1]
     if tag == BYTES:
-        return payload
-    if tag == SERIALIZED:
-        return _deserialize(payload, serializer)
+        return entry[start + 1 :]
     try:
-        return _decode_builtin(tag, payload)
+        return _decode(tag, memoryview(entry)[start + 1 :], serializer)
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:
         raise CorruptionError("malformed value") from error
 
 
-def _deserialize(payload: bytes, serializer: Serializer | None) -> Any:
+def _decode(tag: bytes, payload: memoryview, serializer: Serializer | None) -> Any:
+    if tag == TEXT:
+        return str(payload, "utf-8", "surrogatepass")
+    if tag == PACKED:
+        return unpack_plain(payload)
+    if tag == EXTENDED:
+        return unpack_extended(payload)
+    if tag == ARRAY:
+        return arrays.unpack(payload)
+    if tag == SERIALIZED:
+        return _deserialize(bytes(payload), serializer)
+    if tag == SERIALIZED_TEXT:
+        return _deserialize(str(payload, "utf-8", "surrogatepass"), serializer)
+    raise ValueError(f"unknown tag {tag!r}")
+
+
+def _deserialize(payload: bytes | str, serializer: Serializer | None) -> Any:
     if serializer is None:
         raise SerializerError(
             "this value was written with a serializer: open the store with the same one to read it"
@@ -149,54 +178,3 @@ def _deserialize(payload: bytes, serializer: Serializer | None) -> Any:
         return serializer.loads(payload)
     except Exception as error:
         raise SerializerError(f"the serializer cannot read this value: {error!r}") from error
-
-
-def _decode_builtin(tag: bytes, payload: bytes) -> Any:
-    if tag == TEXT:
-        return payload.decode("utf-8", "surrogatepass")
-    if tag == PACKED:
-        return _unpack(payload, ext_hook=_refuse_extension, max_ext_len=0)
-    if tag != EXTENDED:
-        raise ValueError(f"unknown tag {tag!r}")
-    marks: list[Any] = []  # those that were read, and have not been found at the start of an array
-    value = _unpack(
-        payload,
-        ext_hook=partial(_restore_scalar, marks),
-        list_hook=partial(_restore_container, marks),
-        timestamp=3,  # msgpack's own extension is never written. It would pass by the hook.
-    )
-    if marks:
-        raise ValueError("a mark is out of place")
-    return value
-
-
-def _unpack(payload: bytes, **options: Any) -> Any:
-    return msgpack.unpackb(payload, strict_map_key=False, unicode_errors="surrogatepass", **options)
-
-
-def _refuse_extension(code: int, data: bytes) -> Any:
-    raise ValueError(f"unexpected extension type {code}")
-
-
-def _restore_container(marks: list[Any], members: list[Any]) -> Any:
-    if members and (members[0] is TUPLE_MARK or members[0] is SET_MARK):
-        marks.pop()
-        return tuple(members[1:]) if members[0] is TUPLE_MARK else set(members[1:])
-    return members
-
-
-def _restore_scalar(marks: list[Any], code: int, data: bytes) -> Any:
-    if code in (TUPLE, SET):
-        marks.append(code)
-        return TUPLE_MARK if code == TUPLE else SET_MARK
-    if code == LONG_INT:
-        return int.from_bytes(data, signed=True)
-    if code == DATETIME:
-        return datetime.fromisoformat(data[1:].decode()).replace(fold=data[0])
-    if code == DATE:
-        return date.fromisoformat(data.decode())
-    if code == DECIMAL:
-        return Decimal(data.decode())
-    if code == UNIQUE_ID:
-        return UUID(bytes=data)
-    raise ValueError(f"unknown extension type {code}")

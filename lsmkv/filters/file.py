@@ -41,7 +41,9 @@ def pack(contents: Contents) -> bytes:
     pieces: list[Buffer] = [HEADER.pack(contents.kind, len(contents.arrays), contents.error_rate)]
     for shape, array in contents.arrays:
         pieces += SHAPE.pack(*shape), array
-    return wrap(MAGIC, b"".join(pieces))
+    # The oldest version that knows the kind, so that as many releases as can will load the file.
+    version = 1 if contents.kind <= Kind.CuckooFilter else 2
+    return wrap(MAGIC, b"".join(pieces), version)
 
 
 def check_start(start: bytes, size: int, path: str) -> None:

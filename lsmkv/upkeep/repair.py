@@ -1,11 +1,14 @@
 """`lsmkv.repair`: writes what can be saved of a store to a new one, and says what cannot."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
+from uuid import UUID
 
 from lsmkv import fs, location
 from lsmkv._text import printable
@@ -30,8 +33,8 @@ from lsmkv.upkeep.verify import checked_tables
 class KeyRange:
     """The keys with `start <= key < stop`, as `scan` takes them. None is no bound."""
 
-    start: Key | None
-    stop: Key | None
+    start: Key
+    stop: Key
 
     def __contains__(self, key: Key) -> bool:
         start, stop = self._encoded()
@@ -151,18 +154,49 @@ def _lost_spans(
 
 
 def _key_ranges(spans: list[Span]) -> list[KeyRange]:
-    return [KeyRange(_key_from(start), _key_from(stop)) for start, stop in Ranges(spans).spans()]
+    return [KeyRange(_start_at(low), _stop_at(high)) for low, high in Ranges(spans).spans()]
 
 
-def _key_from(bound: bytes) -> Key | None:
-    """The first key from `bound` on. Where there is no telling, None widens the range."""
+# A bound can lie between two keys, and a KeyRange has keys. Where no key fits, the range is
+# widened, if need be to None. It is never narrowed.
+
+
+def _start_at(bound: bytes) -> Key:
+    if bound.endswith(b"\x00") and _key_at(bound) is None:
+        before = _key_at(bound[:-1])
+        # After 7 comes 7.000000000000001, which is no bound to give to a store of ints.
+        return _stop_at(bound) if isinstance(before, tuple) else before
+    return _key_at(bound)
+
+
+def _stop_at(bound: bytes) -> Key:
+    if bound.endswith(b"\x00") and _key_at(bound) is None:
+        with suppress(ValueError, OverflowError):  # the last of its type, or too long
+            encode_key(key := _key_above(_key_at(bound[:-1])))
+            return key
+    return _key_at(bound)
+
+
+def _key_at(bound: bytes) -> Key:
     with suppress(CorruptionError, ValueError):
         if encode_key(key := decode_key(bound)) == bound:
             return key
-    with suppress(CorruptionError, ValueError):
-        if bound.endswith(b"\x00"):  # just after a key. Only an int or a tuple gets here.
-            before = decode_key(bound[:-1])
-            key = before + 1 if isinstance(before, int) else (*before, b"")
-            encode_key(key)  # it may be past the limit on size
-            return key
+    return None
+
+
+def _key_above(key: Key) -> Key:
+    """A key close above `key`. A string needs none: with a zero added, it is the next string."""
+    match key:
+        case tuple():
+            return (*key, None)
+        case int():
+            return key + 1
+        case float() if key < math.inf:
+            return math.nextafter(key, math.inf)
+        case datetime():
+            return key + timedelta(microseconds=1)
+        case date():
+            return key + timedelta(days=1)
+        case UUID():
+            return UUID(int=key.int + 1)
     return None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from lsmkv._text import short_repr
 from lsmkv.codec.entries import NEVER, RANGE_DELETE, TOMBSTONE, deadline_of
 from lsmkv.codec.values import decode_value
-from lsmkv.errors import CorruptionError
+from lsmkv.errors import CorruptionError, SerializerError
 from lsmkv.store.wording import counted, key_text, size_text, span_text
 
 VALUE_WIDTH = 60
@@ -26,7 +26,7 @@ class StandInSerializer:
     def dumps(self, value: Any, /) -> bytes:
         raise TypeError("this serializer only stands in for another, to look at a store")
 
-    def loads(self, data: bytes, /) -> Unread:
+    def loads(self, data: bytes | str, /) -> Unread:
         return Unread(len(data))
 
 
@@ -45,6 +45,8 @@ def entry_text(entry: bytes) -> str:
         text = _value_text(entry)
     except CorruptionError:
         return f"<malformed value of {counted(len(entry), 'byte')}>"
+    except SerializerError:  # NumPy is not installed
+        text = f"<a value of {size_text(len(entry))} that holds an array>"
     deadline = deadline_of(entry)
     return text if deadline == NEVER else f"{text}, expires {_time_text(deadline)}"
 

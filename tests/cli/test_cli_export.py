@@ -147,7 +147,7 @@ def test_any_row_comes_back(key, value, deadline):
         ('{"key": "k", "value": 1, "ttl": 5}', "--key"),
         ("7", "as export writes"),
         ('[{"key": "k", "value": 1}]', "not an array"),
-        ('{"key": null, "value": 1}', "a key is bytes, str, int"),
+        ('{"key": {}, "value": 1}', "a key is bytes, str"),
         ('{"key": [1], "value": 1}', "$tuple"),
         ('{"key": 1, "value": {"$new": 1}}', "'$new' is not a type mark"),
         ('{"key": 1, "value": {"$bytes": "a!"}}', "$bytes cannot hold"),

@@ -55,7 +55,7 @@ def test_literals_keep_their_types(run):
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("word", "1"), ("1.5", "1"), ("1", "1j"), ("open('x', 'w')", "1"), ("(" * 999, "1")],
+    [("word", "1"), ("1j", "1"), ("1", "1j"), ("open('x', 'w')", "1"), ("(" * 999, "1")],
 )
 def test_a_wrong_literal_is_one_line_and_creates_nothing(run, key, value):
     status, out, err = run("put", "db", "--literal", key, value)

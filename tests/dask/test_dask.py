@@ -109,7 +109,7 @@ def test_the_bag_is_computed_once(out):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        ((1.5, "x"), "not float"),
+        ((1j, "x"), "not complex"),
         ((1, object()), "type object"),
         ({"id": 1, "name": "x"}, "not a dict"),
         ("ab", "not a str"),

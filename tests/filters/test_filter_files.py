@@ -138,7 +138,7 @@ def test_another_kind_of_filter_is_named():
 
 
 def test_a_newer_version_or_kind_is_not_called_damage():
-    body = MAGIC + struct.pack("<I", 2) + b"anything"
+    body = MAGIC + struct.pack("<I", 99) + b"anything"
     for data in body + struct.pack("<Q", checksum(body)), forged(9, []):
         with pytest.raises(lsmkv.FormatError, match="newer"):
             BloomFilter.from_bytes(data)

@@ -10,6 +10,8 @@ import sys
 import threading
 import tracemalloc
 import warnings
+from datetime import date
+from uuid import UUID
 
 import numpy
 import pytest
@@ -72,11 +74,18 @@ def test_subclasses_and_numpy_integers_count_as_their_base(make):
     assert seen.contains_many([5, 6, 7, "a", 8]) == [True, True, True, True, False]
 
 
-@pytest.mark.parametrize("item", [1.5, None, True, ["a"], bytearray(b"a"), ("a", None)])
+def test_items_are_one_where_keys_are(make):
+    seen = make()
+    seen.update([1.0, 2.5, None, (date(2026, 1, 2), UUID(int=3))])
+    assert all(seen.contains_many([1, True, 2.5, None, (date(2026, 1, 2), UUID(int=3))]))
+    assert not any(seen.contains_many([2, 0, (date(2026, 1, 2), 3)]))
+
+
+@pytest.mark.parametrize("item", [1j, ["a"], bytearray(b"a"), ("a", [])])
 def test_what_is_no_key_is_refused(make, item):
     seen = make()
     for call in seen.add, seen.__contains__, lambda item: seen.contains_many([item]):
-        with pytest.raises(TypeError, match="bytes, str, int or a tuple"):
+        with pytest.raises(TypeError, match="a key is bytes, str"):
             call(item)
 
 
@@ -99,7 +108,7 @@ def test_a_lone_string_is_not_taken_for_its_letters(make, lone):
 def test_update_keeps_the_items_before_a_bad_one(make, container):
     seen = make()
     with pytest.raises(TypeError):
-        seen.update(container([*range(100), None, 100]))
+        seen.update(container([*range(100), 1j, 100]))
     assert seen.contains_many(range(101)) == [True] * 100 + [False]
 
 

@@ -6,12 +6,14 @@ another error, a crash, a hang, twins that differ, or answers that contradict ea
 
 import warnings
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import count, pairwise
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import msgpack
+import numpy as np
 from forging import MemoryFolder, exact, finish_table, start_table
 
 import lsmkv.filters
@@ -49,9 +51,13 @@ REFUSED = "refused"
 NOW = 1000.0
 
 KEYS = [b"", b"a\0b", "", "é\udc80", 0, -1, 300, 2**63, -(2**70), (), ("a\0", (b"b", ()), -5)]
+KEYS += [None, 1.5, -300.25, float("inf"), date(2026, 1, 2), datetime(2026, 1, 2, 3), UUID(int=7)]
+KEYS += [(None, 0.5, datetime.max.replace(tzinfo=UTC), date.max, UUID(int=1), -float("inf"))]
 VALUES = [
     *(b"raw", "text", None, True, 2**80, 1.5, [1, "a"], {1: {"b": b"c"}}, (1, (2,)), {1, "a"}),
     *(datetime(2026, 1, 2, 3, tzinfo=UTC), date(2026, 1, 2), Decimal("1.50"), UUID(int=7)),
+    *(frozenset([1]), time(1, 2), timedelta(1, 2), datetime(2026, 1, 2, tzinfo=ZoneInfo("CET"))),
+    *(np.eye(2, dtype="f4"), np.array(["ab"]), np.str_("a"), np.datetime64(5, "ms")),
 ]
 ROW_KEYS = sorted(map(encode_key, ["a", "ab", "b" * 9, "b" * 9 + "c", 7, ("t", 1)]))
 ROW_ENTRIES = [b"\x10" + b"v" * 40, TOMBSTONE, expiring(b"\x11x", 5.0), expiring(b"\x10", 1e12)]
@@ -82,6 +88,7 @@ def fuzz_keys(data):
     key = of_both_twins(decode_key, data)
     if key is not REFUSED:
         assert decode_key(of_both_twins(encode_key, key)) == key
+        assert repr(key) == repr(PLAIN["decode_key"](data))  # 1 and 1.0 are equal
     fast, plain = (outcome(read, data, None) for read in (decode_value, PLAIN["decode_value"]))
     assert type(fast) is type(plain)
     with suppress(ValueError):  # nested deeper than a caller may write
@@ -90,7 +97,7 @@ def fuzz_keys(data):
 
 def key_seeds():
     entries = [encode_value(value, None) for value in [*VALUES, VALUES]]
-    return [*map(encode_key, KEYS), *entries, expiring(entries[1], NOW)]
+    return [*map(encode_key, KEYS), *entries, expiring(entries[1], NOW), b"\x15text"]
 
 
 def fuzz_log(data):

@@ -40,7 +40,7 @@ def test_an_exception_discards_the_block(db, kind):
 @both
 def test_a_refused_write_leaves_the_rest_of_the_block_usable(db, kind):
     with getattr(db, kind)() as writes:
-        for key, value in (1.5, "key"), ("value", object()):
+        for key, value in (1j, "key"), ("value", object()):
             with pytest.raises(TypeError):
                 writes[key] = value
         with pytest.raises(ValueError, match="use clear"):

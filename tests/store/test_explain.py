@@ -132,7 +132,7 @@ def test_explain_raises_what_get_raises(open_store):
     with pytest.raises(lsmkv.SerializerError):
         db.explain("k")
     with pytest.raises(TypeError):
-        db.explain(1.5)
+        db.explain(1j)
     db.close()
     for call in db.stats, lambda: db.explain("k"):
         with pytest.raises(lsmkv.ClosedError):

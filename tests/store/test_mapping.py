@@ -95,7 +95,7 @@ def test_update_takes_what_dict_takes(db, open_store):
     assert dict(db.items()) == {"a": 1, "b": 2, "c": 3, "d": 4}
 
 
-@pytest.mark.parametrize("bad", [(1.5, "key"), ("value", object()), ("no pair",)])
+@pytest.mark.parametrize("bad", [(1j, "key"), ("value", object()), ("no pair",)])
 def test_update_with_one_bad_pair_writes_nothing(db, bad):
     with pytest.raises((TypeError, ValueError)):
         db.update([("a", 1), bad, ("b", 2)])

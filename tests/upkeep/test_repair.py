@@ -2,6 +2,8 @@
 
 import random
 import shutil
+from datetime import UTC, date, datetime, timedelta
+from uuid import UUID
 
 import pytest
 from harm import build, contents, files_of, flip, largest_table, tables_of
@@ -70,7 +72,33 @@ def test_a_damaged_block_costs_its_own_keys_and_the_range_says_just_those(tmp_pa
     flip(path / table.name, table.tail_offset // 2)
     report, wrong = repaired(path, expected)
     assert 0 < len(wrong) < 25
-    assert report.suspect_ranges == [lsmkv.KeyRange(min(wrong), max(wrong) + 1)]
+    # It starts at the last sound key, since any float above that one could have been in the block.
+    assert report.suspect_ranges == [lsmkv.KeyRange(min(wrong) - 1, max(wrong) + 1)]
+
+
+@pytest.mark.parametrize(
+    "key_of",
+    [
+        lambda n: n / 2,
+        lambda n: n // 2 + 1e-9 * (n % 2),
+        lambda n: date(2026, 1, 1) + timedelta(n),
+        lambda n: datetime(2026, 1, 1, tzinfo=UTC) + timedelta(microseconds=n),
+        lambda n: UUID(int=n),
+        lambda n: (n // 2, None)[: 1 + n % 2],
+    ],
+    ids=["halves", "just above ints", "dates", "datetimes", "UUIDs", "tuples with None"],
+)
+def test_the_range_covers_a_lost_block_of_any_type_of_key_and_little_more(tmp_path, key_of):
+    expected = {key_of(number): "x" * 700 for number in range(30)}  # three to a block
+    with lsmkv.open(path := tmp_path / "db") as db:
+        db.update(expected)
+    (table,) = tables_of(path)
+    for offset in range(1000, table.tail_offset, 2200):
+        flip(path / table.name, offset)
+        report, wrong = repaired(path, expected)
+        (suspect,) = report.suspect_ranges
+        assert len(wrong) == 3 and sum(key in suspect for key in expected) <= 5
+        flip(path / table.name, offset)
 
 
 @pytest.mark.parametrize("compression", COMPRESSIONS)
@@ -90,7 +118,7 @@ def test_a_table_that_is_cut_short_keeps_its_first_blocks(tmp_path, compression)
     (path / table.name).write_bytes((path / table.name).read_bytes()[: table.tail_offset // 2])
     report, wrong = repaired(path, expected)
     assert 400 < min(wrong) < 600
-    assert report.suspect_ranges == [lsmkv.KeyRange(min(wrong), 1000)]
+    assert report.suspect_ranges == [lsmkv.KeyRange(min(wrong) - 1, 1000)]
 
 
 @pytest.mark.parametrize("value", ["theirs", "much longer than ours"])

@@ -7,7 +7,6 @@ from itertools import accumulate
 
 import pytest
 
-import lsmkv
 from lsmkv import cli
 from lsmkv.codec.envelope import wrap
 from lsmkv.filters import CuckooFilter, ScalableBloomFilter
@@ -153,13 +152,11 @@ def test_keys_and_values_stay_text_and_nothing_is_unpickled(open_store, tmp_path
     assert "'brief': 1, expires 2033-05-18 03:34:20 UTC" in out and "at Unix time 1e+15" in out
 
 
-def test_what_is_no_file_of_ours_is_refused_with_the_reason(files, dump, tmp_path, monkeypatch):
+def test_what_is_no_file_of_ours_is_refused_with_the_reason(files, dump, tmp_path):
     (tmp_path / "notes.txt").write_text("lsmkv notes")
     (tmp_path / "empty").touch()
     os.mkfifo(tmp_path / "pipe")
-    monkeypatch.setattr(lsmkv.codec.envelope, "FORMAT_VERSION", 2)
-    (tmp_path / "newer").write_bytes(wrap(b"lsmkvSST"))
-    monkeypatch.undo()
+    (tmp_path / "newer").write_bytes(wrap(b"lsmkvSST", version=99))
     reasons = {
         "notes.txt": "is not a table, log, manifest or filter",
         "empty": "is not a table, log, manifest or filter",

@@ -1,6 +1,8 @@
 """The facts of the report, which need no browser."""
 
 import random
+from datetime import date, datetime
+from uuid import UUID
 
 import pytest
 
@@ -19,7 +21,12 @@ def kinds(facts):
 
 
 @pytest.mark.parametrize(
-    "make_key", [str, lambda n: b"%d" % n, lambda n: 1000 * n, lambda n: ("t", n)]
+    "make_key",
+    [
+        *(str, lambda n: b"%d" % n, lambda n: 1000 * n, lambda n: ("t", n)),
+        *(lambda n: 1000.5 * n, lambda n: UUID(int=n << 64), datetime.fromtimestamp),
+        lambda n: date.fromordinal(1000 * n) if n else None,
+    ],
 )
 def test_it_picks_a_hit_a_skip_and_a_false_positive(db, make_key):
     fill(db, make_key)

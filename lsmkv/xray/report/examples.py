@@ -1,8 +1,11 @@
 """Finds keys whose lookups are worth a look: a hit, a skip and, with luck, a false positive."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from heapq import nsmallest
 from itertools import count, islice
+from uuid import UUID
 
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.tree.lookup import Counters
@@ -70,7 +73,14 @@ def _varied(key: Key, number: int) -> Key:
             return f"{key}-{number}"
         case bytes():
             return b"%s-%d" % (key, number)
-        case int():
+        case int() | float():
             return key + number
-        case _:
+        case tuple():
             return (*key, number)
+        case date():  # a datetime too
+            unit = timedelta(microseconds=1) if isinstance(key, datetime) else timedelta(days=1)
+            with suppress(OverflowError):
+                return key + number * unit
+        case UUID():
+            return UUID(int=key.int ^ number)
+    return number
