@@ -36,11 +36,49 @@ def rows(block):
     return list(zip(pieces[:n], pieces[n:], strict=True))
 
 
-def in_filter(payload, key):
-    kind, hashes, bits = struct.unpack_from("<BBQ", payload)
+def remix(x):
+    return x * 0xF1357AEA2E62A9C5 % 2**64
+
+
+def in_bloom(hashes, array, key):
     h = mmh3.hash64(key, signed=False)[0]
-    slots = [(h := h * 0xF1357AEA2E62A9C5 % 2**64) * bits >> 64 for _ in range(hashes)]
-    return kind != 1 or all(payload[10 + slot // 8] >> slot % 8 & 1 for slot in slots)
+    slots = [(h := remix(h)) * 8 * len(array) >> 64 for _ in range(hashes)]
+    return all(array[slot // 8] >> slot % 8 & 1 for slot in slots)
+
+
+def in_fuse(slot_bits, body, key):
+    slots, segments = struct.unpack_from("<QB", body)
+    h, length = mmh3.hash64(key, signed=False)[0], slots // segments
+    x = remix(h + slots)
+    x = remix(x ^ x >> 32)
+    first = x * (segments - 2) >> 64
+    for i in range(3):
+        x = remix(x)
+        bit = ((first + i) * length + (x * length >> 64)) * slot_bits
+        h ^= int.from_bytes(body[9 + bit // 8 : 17 + bit // 8], "little") >> bit % 8
+    return h % 2**slot_bits == 0
+
+
+def in_filter(payload, key):
+    (kind, detail, bits), body = struct.unpack_from("<BBQ", payload), payload[10:]
+    assert bits == 8 * len(body)
+    if kind == 3:  # a user's: only its witness can be asked
+        return in_filter(body[detail + 8 + struct.unpack_from("<Q", body, detail)[0] :], key)
+    return kind == 0 or {1: in_bloom, 2: in_fuse}[kind](detail, body, key)
+
+
+def in_prefixes(n, hashes, array, key):
+    whole = key_of(key)
+    if not isinstance(whole, tuple | bytes | str) or len(whole) < n:
+        return True
+    if isinstance(whole, tuple):
+        rest = bytearray(key[1:] + b"\0")
+        for _ in range(n):
+            element(rest)
+        size = len(key) + 1 - len(rest)
+    else:
+        size = 1 + (n if key[0] == 0x10 else len(whole[:n].encode("utf-8", "surrogatepass")))
+    return in_bloom(hashes, array, key[:size])
 
 
 def table_writes(folder, fields):
@@ -51,13 +89,14 @@ def table_writes(folder, fields):
     bloom, index, properties = (frame(file, *span) for span in pairwise([*offsets, len(file) - 52]))
     ends = [int.from_bytes(end, "little") for _, end in rows(index)]
     found = [row for span in pairwise([20, *ends]) for row in rows(frame(file, *span))]
-    deleted = msgpack.unpackb(properties)["deleted"]
+    deleted, prefixes = map(msgpack.unpackb(properties).get, ["deleted", "prefixes"])
 
     covered = b"".join(file[end - 8 : end] for end in ends) + file[offsets[0] : -52]
     assert checksum(covered) == fingerprint.to_bytes(8, "little")
     assert fields[3:6] == [len(file), offsets[0], fingerprint]
     assert fields[8:11] == [len(found), sum(entry == b"\0" for _, entry in found), len(deleted)]
     assert all(fields[1] <= key < fields[2] and in_filter(bloom, key) for key, _ in found)
+    assert not prefixes or all(in_prefixes(*prefixes, key) for key, _ in found)
     return [(start, b"\1" + stop) for start, stop in deleted] + found
 
 

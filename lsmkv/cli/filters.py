@@ -18,6 +18,7 @@ from lsmkv.filters import (
     BloomFilter,
     CountingBloomFilter,
     CuckooFilter,
+    FuseFilter,
     ScalableBloomFilter,
     sizing,
 )
@@ -28,7 +29,7 @@ from lsmkv.filters.saving import read_contents
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-CLASSES = (BloomFilter, ScalableBloomFilter, CountingBloomFilter, CuckooFilter)
+CLASSES = (BloomFilter, ScalableBloomFilter, CountingBloomFilter, CuckooFilter, FuseFilter)
 BYTE_ORDER_MARK = "\ufeff"
 
 

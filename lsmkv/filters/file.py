@@ -1,12 +1,14 @@
 """A filter as bytes, and back. docs/filter-format.md describes the layout."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from lsmkv.codec.envelope import HEAD, unwrap, wrap
-from lsmkv.codec.hashing import Buffer
+from mmh3 import mmh3_x64_128
+
+from lsmkv.codec.envelope import CHECKSUM, HEAD, unwrap
+from lsmkv.codec.hashing import CHECKSUM_SEED, Buffer, checksum
 from lsmkv.errors import CorruptionError, FormatError
 from lsmkv.filters import sizing
 from lsmkv.filters.peeling import is_fuse_shape
@@ -17,6 +19,7 @@ MAGIC = b"lsmkvFLT"
 HEADER = struct.Struct("<BBd")  # kind, number of arrays, error rate
 SHAPE = struct.Struct("<QBBQ")  # the fields of a Shape
 
+WRITE_BYTES = 16 << 10
 MAX_STAGES = 64  # of a scalable filter, which reaches the size limit long before
 MAX_FILE_BYTES = sizing.MAX_BYTES + (1 << 16)  # the arrays, and ample room for their headers
 
@@ -38,12 +41,37 @@ class Contents(NamedTuple):
 
 
 def pack(contents: Contents) -> bytes:
-    pieces: list[Buffer] = [HEADER.pack(contents.kind, len(contents.arrays), contents.error_rate)]
-    for shape, array in contents.arrays:
-        pieces += SHAPE.pack(*shape), array
+    body = b"".join(_pieces(contents))
+    return body + CHECKSUM.pack(checksum(body))
+
+
+def write_in_chunks(contents: Contents, file: BinaryIO) -> bool:
+    """Write what `pack` gives, with no copy of an array. False if one changed meanwhile.
+
+    The file then mixes two moments, and could lack a cuckoo fingerprint that was on the move.
+    """
+    whole = mmh3_x64_128(seed=CHECKSUM_SEED)
+    for piece in _pieces(contents):
+        at_first, written = CHECKSUM.pack(checksum(piece)), mmh3_x64_128(seed=CHECKSUM_SEED)
+        for start in range(0, len(piece), WRITE_BYTES):
+            chunk = piece[start : start + WRITE_BYTES]  # a copy, which cannot change
+            file.write(chunk)
+            whole.update(chunk)
+            written.update(chunk)
+        if not written.digest().startswith(at_first):
+            return False
+    file.write(whole.digest()[: CHECKSUM.size])
+    return True
+
+
+def _pieces(contents: Contents) -> Iterator[Buffer]:
+    """All of the file but its checksum."""
     # The oldest version that knows the kind, so that as many releases as can will load the file.
-    version = 1 if contents.kind <= Kind.CuckooFilter else 2
-    return wrap(MAGIC, b"".join(pieces), version)
+    yield HEAD.pack(MAGIC, 1 if contents.kind <= Kind.CuckooFilter else 2)
+    yield HEADER.pack(contents.kind, len(contents.arrays), contents.error_rate)
+    for shape, array in contents.arrays:
+        yield SHAPE.pack(*shape)
+        yield array
 
 
 def check_start(start: bytes, size: int, path: str) -> None:

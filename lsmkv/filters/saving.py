@@ -5,11 +5,20 @@ import errno
 import os
 import stat
 from collections.abc import Callable
-from typing import ClassVar, Self, TypeAlias
+from typing import BinaryIO, ClassVar, Self, TypeAlias
 
 from lsmkv.codec.hashing import Buffer
 from lsmkv.errors import FormatError
-from lsmkv.filters.file import MAGIC, MAX_FILE_BYTES, Contents, Kind, check_start, pack, parse
+from lsmkv.filters.file import (
+    MAGIC,
+    MAX_FILE_BYTES,
+    Contents,
+    Kind,
+    check_start,
+    pack,
+    parse,
+    write_in_chunks,
+)
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -38,9 +47,15 @@ class Saveable:
     def save(self, path: Path) -> None:
         """Write the filter to `path`. After a crash, the old file or the new one is there whole."""
         try:
-            _replace_file(os.path.realpath(os.fsdecode(path)), self.to_bytes())
+            _replace_file(os.path.realpath(os.fsdecode(path)), self._write_file)
         except OSError as error:  # name the caller's file, not the temporary one
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+    def _write_file(self, file: BinaryIO) -> None:
+        if not write_in_chunks(self._contents(), file):  # another thread is adding, so take a copy
+            file.seek(0)
+            file.truncate()
+            file.write(self.to_bytes())
 
     @classmethod
     def from_bytes(cls, data: Buffer) -> Self:
@@ -86,7 +101,7 @@ def read_contents(path: Path) -> Contents:
     return parse(data, name)
 
 
-def _replace_file(path: str, data: bytes) -> None:
+def _replace_file(path: str, write: Callable[[BinaryIO], None]) -> None:
     """Write beside `path`, sync, then rename: a rename happens entirely or not at all."""
     mode = os.stat(path).st_mode if os.path.exists(path) else None
     if mode is not None and not stat.S_ISREG(mode):
@@ -97,7 +112,7 @@ def _replace_file(path: str, data: bytes) -> None:
         with open(temporary, "xb") as file:
             if mode is not None:
                 os.fchmod(file.fileno(), stat.S_IMODE(mode))
-            file.write(data)
+            write(file)
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, path)

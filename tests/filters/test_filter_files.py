@@ -2,11 +2,13 @@
 
 import contextlib
 import errno
+import io
 import os
 import struct
 import subprocess
 import sys
 import tracemalloc
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -210,3 +212,32 @@ def test_saving_never_replaces_what_is_not_a_file(tmp_path):
             sample(BloomFilter).save(path)
     with pytest.raises(FileNotFoundError, match="missing/seen"):
         sample(BloomFilter).save(tmp_path / "missing" / "seen")
+
+
+@pytest.mark.parametrize("kind", [BloomFilter, CountingBloomFilter, CuckooFilter])
+def test_saving_takes_under_a_tenth_of_the_filter_in_memory(kind, tmp_path):
+    large = kind(1_000_000)
+    tracemalloc.start()
+    try:
+        large.save(tmp_path / "large")
+        assert tracemalloc.get_traced_memory()[1] < large.nbytes / 10
+    finally:
+        tracemalloc.stop()
+    assert (tmp_path / "large").read_bytes() == large.to_bytes()
+
+
+def test_a_filter_that_changes_while_it_is_saved_is_saved_as_of_one_moment():
+    changing = sample(CuckooFilter, 100)
+
+    class Meddled(io.BytesIO):
+        def write(self, data):
+            if self.tell() == 56:  # just after the array's first chunk
+                for item in range(50):
+                    changing.remove(item)
+            return super().write(data)
+
+    file = Meddled()
+    with mock.patch("lsmkv.filters.file.WRITE_BYTES", 16):
+        changing._write_file(file)
+    assert 0 not in changing
+    assert file.getvalue() == changing.to_bytes()

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lsmkv
+from lsmkv import cli
 from lsmkv._twins import PLAIN
 from lsmkv.codec.envelope import wrap
 from lsmkv.filters import BloomFilter, FuseFilter, peeling
@@ -112,3 +113,11 @@ def test_the_twins_write_the_same_bytes_for_a_large_set():
     hashes = peeling.distinct_hashes(random.Random(1).randbytes(8 * 12_000))
     shape, solved = peeling.build_fuse(hashes, 9)
     assert solved == PLAIN["solve_fuse"](hashes, *shape[:3])
+
+
+def test_the_command_line_checks_and_dumps_it(tmp_path, capsys):
+    FuseFilter(["ada"], 1e-6).save(tmp_path / "fuse")
+    assert cli.main(["filter", "check", str(tmp_path / "fuse"), "ada", "bob"]) == 1
+    assert capsys.readouterr().out == "maybe\tada\nno\tbob\n"
+    assert cli.main(["dump", str(tmp_path / "fuse")]) == 0
+    assert "slot_bits 20, segments 3" in capsys.readouterr().out

@@ -8,6 +8,7 @@ does not, the block decides. For an honest filter that is one "no" in 65,536.
 
 from __future__ import annotations
 
+import inspect
 import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -51,6 +52,8 @@ class UserFilter:
                 'filter must be "bloom", "fuse", or an object with a name, build and may_contain, '
                 f"not {short_repr(plugin, 40)}"
             )
+        if isinstance(plugin, type) and inspect.isfunction(inspect.getattr_static(plugin, "build")):
+            raise TypeError(f"filter must be an object, not the class: pass {plugin.__name__}()")
         name = getattr(plugin, "name", None)
         if not isinstance(name, str):
             raise TypeError(f"a filter's name must be a str, not {type(name).__name__}")
