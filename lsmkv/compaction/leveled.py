@@ -7,6 +7,7 @@ level is merged with several times its size.
 from collections.abc import Sequence
 
 from lsmkv.compaction.interface import Merge, Run, Table, Tree
+from lsmkv.tree.bounds import BOUND_BYTES
 from lsmkv.tree.shape import LEVEL_RATIO, depth_for
 
 LEVEL_0_RUNS = 4  # level 0 is full when it has this many
@@ -14,6 +15,10 @@ LEVEL_0_RUNS = 4  # level 0 is full when it has this many
 # A level is one run however full it is, so relieving it speeds up no read. `close` leaves that to
 # the next writer, unless the level holds this many times its target.
 CLOSING_SLACK = 4
+
+# Tables of long keys are large, so a few such keys go down as one table, and rewrite the whole next
+# level. They wait until there are this many.
+LONG_KEYS_TO_PUSH = 48
 
 
 class Leveled:
@@ -52,6 +57,8 @@ def _relieve_fullest(tree: Tree) -> Merge | None:
     """Levels are sized from the bottom up, so the last one holds nine tenths of the data."""
     pressure, fullest = len(tree.level(0)) / LEVEL_0_RUNS, None
     for run in tree.runs[len(tree.level(0)) : -1]:
+        if run.entries < LONG_KEYS_TO_PUSH and len(run.tables[0].smallest) >= BOUND_BYTES:
+            continue
         target_bytes = tree.runs[-1].data_bytes / LEVEL_RATIO ** (tree.depth - run.level)
         fullness = run.data_bytes / max(target_bytes, 1)
         if fullness > pressure and fullness >= (CLOSING_SLACK if tree.closing else 1):

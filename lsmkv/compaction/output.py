@@ -10,6 +10,7 @@ from lsmkv.table.filters import BLOOM_ONLY, FilterChoice
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
 from lsmkv.table.writer import TableWriter
+from lsmkv.tree.bounds import least_table_bytes
 from lsmkv.tree.merge import Merger
 from lsmkv.tree.runs import SortedRun, entries_between, numbers_between, segments
 
@@ -64,14 +65,21 @@ def write_run(
     for low, high, counting in segments(runs, BEFORE_ALL, AFTER_ALL):
         merger = Merger(counting, low, high, False, now, bool(older))
         while merger.peek() is not None:
-            if writer is not None and writer.data_bytes >= table_bytes:
+            if writer is not None and _room(writer, table_bytes) <= 0:
                 stop = just_after(writer.last_keys[-1])
                 finish(writer, stop)
                 writer, start = None, stop
             writer = writer or output.new_table()
-            if rows := merger.take(min(CHUNK_BYTES, table_bytes - writer.data_bytes)):
+            if rows := merger.take(min(CHUNK_BYTES, _room(writer, table_bytes))):
                 writer.add(rows)
                 output.progress(len(rows))
     if writer is not None or deleted:
         finish(writer or output.new_table(), AFTER_ALL)
     return tables
+
+
+def _room(writer: TableWriter, table_bytes: int) -> int:
+    """How many more bytes of rows go into the table that is being written."""
+    if writer.data_bytes >= table_bytes and writer.last_keys:
+        table_bytes = least_table_bytes(writer.last_keys[-1])
+    return table_bytes - writer.data_bytes

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple, Protocol, TypeVar
 
 from lsmkv.table.layout import TableInfo
+from lsmkv.tree.bounds import shortened
 from lsmkv.tree.manifest import RunInfo
 from lsmkv.tree.monkey import monkey_bits
 from lsmkv.tree.settings import Settings
@@ -157,7 +158,9 @@ def edited(
     if added:
         position, joins = place(shape, removed, level)
         stayed = runs.pop(position).tables if joins else ()
-        runs.insert(position, RunInfo(level, tuple(sorted([*stayed, *added], key=SMALLEST))))
+        new = {table.number for table in added}.difference(removed)  # the others only move
+        tables = shortened(sorted([*stayed, *added], key=SMALLEST), new)
+        runs.insert(position, RunInfo(level, tables))
     return tuple(run for run in runs if run.tables)
 
 

@@ -22,6 +22,7 @@ from lsmkv.table.filters.user import Written
 from lsmkv.table.frame import CHECKSUM, unframe
 from lsmkv.table.index import Index
 from lsmkv.table.layout import FOOTER_BYTES, HEADER_BYTES, Footer, TableInfo
+from lsmkv.tree.bounds import short_start, short_stop
 from lsmkv.upkeep.frames import ReadAhead, walk_blocks
 from lsmkv.upkeep.rows import check_rows
 from lsmkv.upkeep.survey import Problems
@@ -203,9 +204,10 @@ class CheckedTable:
         if self.properties.get("entries") != self.entries:
             reason = "the properties state the wrong number of entries"
             self.problems.add(reason, self.file.path, footer.properties_offset)
+        (start, stop), (stated_start, stated_stop) = self.span, self._span
         found = {
-            "smallest": self.span[0],
-            "limit": self.span[1],
+            "smallest": start if start == stated_start else short_start(start),
+            "limit": stop if stop == stated_stop else short_stop(stop),
             "tail_offset": footer.filter_offset,
             "entries": self.entries,
             "tombstones": self._tombstones,
