@@ -12,9 +12,11 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import count
-from typing import TYPE_CHECKING, cast
 
+from lsmkv.errors import Error
 from lsmkv.fs import UNFINISHED, Folder
+from lsmkv.location import open_folder
+from lsmkv.remote.folder import RemoteFolder
 from lsmkv.table.layout import TableInfo, table_name
 from lsmkv.tree import shape as shapes
 from lsmkv.tree.manifest import (
@@ -24,13 +26,11 @@ from lsmkv.tree.manifest import (
     Manifest,
     RunInfo,
     encode_manifest,
+    find_manifest,
     numbers_of,
     write_manifest,
 )
 from lsmkv.tree.settings import Settings
-
-if TYPE_CHECKING:
-    from lsmkv.remote.folder import RemoteFolder
 
 LOWEST_NUMBER = 10**16  # a file's number has at most 18 digits, which leaves room to count on
 MARK_TEXT = b"A store is being written here, or that failed. Write it again, or delete all this.\n"
@@ -53,8 +53,10 @@ def manifest_of(tables: Sequence[TableInfo], settings: Settings) -> Manifest:
     )
 
 
-def begin(folder: Folder) -> None:
-    """Mark a place that is new, empty, or left over from an attempt that failed."""
+def begin(folder: Folder) -> Folder:
+    """Mark a place that is new, empty, or left over from a failure. Returns where to write."""
+    if isinstance(folder, RemoteFolder) and (path := folder.local_path()):
+        folder = open_folder(path)  # fsspec never syncs
     try:
         names = set(folder.sizes()) - {LOCK}
     except FileNotFoundError:
@@ -66,28 +68,38 @@ def begin(folder: Folder) -> None:
     if names - left_over:
         raise FileExistsError(errno.EEXIST, "the destination must be new or empty", folder.path)
     folder.make()
-    mark = folder.create(UNFINISHED)
-    mark.append(MARK_TEXT)
-    mark.close()
-    folder.sync()
+    _mark(folder)
+    return folder
+
+
+def _mark(folder: Folder) -> None:
+    if isinstance(folder, RemoteFolder):
+        # Sent as the manifest will be, so that storage which cannot do that fails before any table.
+        with suppress(FileExistsError):
+            folder.create_once(UNFINISHED, MARK_TEXT)
+    else:
+        with closing(folder.create(UNFINISHED)) as mark:
+            mark.append(MARK_TEXT)
+        folder.sync()
 
 
 def finish(folder: Folder, tables: Sequence[TableInfo], settings: Settings) -> None:
     """Make `tables`, which are in key order, the store. Of two publishers, the first wins."""
     manifest = manifest_of(tables, settings)
-    ours = {table.name for table in tables}
     try:
-        if folder.is_remote:
+        if isinstance(folder, RemoteFolder):
             present = _check_arrived(folder, tables)
-            _upload_manifest(cast("RemoteFolder", folder), manifest)
+            _upload_manifest(folder, manifest)
         else:
             with closing(folder.lock(LOCK, 0)):
                 present = _check_arrived(folder, tables)
                 write_manifest(folder, manifest)
     except FileExistsError:
-        _sweep(folder, ours)
+        with suppress(OSError, Error):
+            if winner := find_manifest(folder)[0]:
+                _sweep(folder, [table.name for table in tables], winner)
         raise
-    _sweep(folder, _tables_among(present) - ours)
+    _sweep(folder, _tables_among(present), manifest)
 
 
 def _check_arrived(folder: Folder, tables: Sequence[TableInfo]) -> Iterable[str]:
@@ -101,11 +113,15 @@ def _check_arrived(folder: Folder, tables: Sequence[TableInfo]) -> Iterable[str]
     return sizes
 
 
-def _upload_manifest(folder: "RemoteFolder", manifest: Manifest) -> None:
+def _upload_manifest(folder: RemoteFolder, manifest: Manifest) -> None:
     """An object appears whole, so it needs no draft. The first copy makes the store."""
-    data = encode_manifest(manifest)
-    for name in COPIES:
-        folder.create_once(name, data)
+    data, (first, second) = encode_manifest(manifest), COPIES
+    folder.create_once(first, data)
+    try:
+        folder.upload(second, data)
+    except OSError as error:
+        reason = f"{error.strerror}; the store is published, but may lack this second manifest"
+        raise OSError(error.errno, reason, error.filename) from None
 
 
 def _require_no_store(folder: Folder, names: Iterable[str]) -> None:
@@ -117,8 +133,12 @@ def _tables_among(names: Iterable[str]) -> set[str]:
     return set(map(table_name, numbers_of(names, "sst")))
 
 
-def _sweep(folder: Folder, tables: Iterable[str]) -> None:
-    """There is a store by now. What cannot be removed wastes space, and does no other harm."""
-    for name in [*tables, UNFINISHED]:
+def _sweep(folder: Folder, tables: Iterable[str], in_force: Manifest) -> None:
+    """Remove those of `tables` that the store does not use.
+
+    Only a manifest can say which those are, so where none could be read, nothing is removed. What
+    is left wastes space, and does no other harm.
+    """
+    for name in [*set(tables) - {table.name for table in in_force.tables}, UNFINISHED]:
         with suppress(OSError):
             folder.remove(name)

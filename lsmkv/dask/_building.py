@@ -22,7 +22,8 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import dask.bag
-from dask.bag.core import Bag, groupby_tasks
+from dask.bag import Bag
+from dask.delayed import Delayed, delayed
 
 from lsmkv import fs, location
 from lsmkv.backup import publishing
@@ -41,6 +42,7 @@ from lsmkv.tree.settings import Settings
 CHUNK_BYTES = 64 << 20  # rows that are sorted in one go, with what Python spends on them
 SAMPLES_PER_BLOCK = 64
 RANGES_PER_PAGE = 3
+FAN_OUT = 32  # the most ways that one task of the shuffle deals its pieces
 
 # Plain tuples, for Dask looks inside those to measure them, and spills to disk by that measure.
 Chunk = tuple[int, bytes]  # how many pairs were read, and their sorted block
@@ -74,14 +76,13 @@ def build(
         raise TypeError(f"build takes a Dask bag of pairs, not {type(bag).__name__}")
     settings = Settings(bits_per_key, filter_allocation, compression, memtable_bytes)
     check_serializer(serializer)
-    folder = location.open_folder(destination, storage_options=storage_options)
-    publishing.begin(folder)
+    folder = publishing.begin(location.open_folder(destination, storage_options=storage_options))
 
     chunks = bag.map_partitions(partial(sort_partition, uuid.uuid4().hex, serializer)).persist()
     samples: list[Sample] = chunks.map(sample_chunk).compute()
     range_bytes = shapes.table_bytes(sum(sample.size_bytes for sample in samples), settings)
     ranges = shuffled(chunks, choose_bounds(samples, range_bytes))
-    written = ranges.map_partitions(partial(write_ranges, folder, settings, range_bytes)).persist()
+    written = ranges.map_partitions(partial(write_range, folder, settings, range_bytes)).persist()
     del chunks, ranges  # so that the cluster can drop each partition once it has been split
     tables = sorted(written.compute(), key=shapes.SMALLEST)
 
@@ -135,11 +136,37 @@ def shuffled(chunks: Bag, bounds: list[bytes]) -> Bag:
     """A bag whose partition i holds the pieces of range i."""
     numbers = dask.bag.from_sequence(range(chunks.npartitions), partition_size=1)
     pieces = dask.bag.map_partitions(partial(split_partition, bounds), chunks, numbers)
-    if pieces.npartitions < len(bounds) - 1:  # the shuffle gives as many partitions as it gets
-        pieces = pieces.repartition(npartitions=len(bounds) - 1)
-    # This is `Bag.groupby`, but for the hash: its own would put several ranges in one task.
-    ranges: Bag = groupby_tasks(pieces, itemgetter(0), hash=int)
+    ranges: Bag = dask.bag.from_delayed(_routed(pieces.to_delayed(), range(len(bounds) - 1)))
     return ranges
+
+
+def _routed(parts: list[Delayed], ranges: range) -> list[Delayed]:
+    """One list of pieces for each of `ranges`, out of `parts`, which each hold pieces of any.
+
+    To deal straight to every range would take parts * ranges tasks. So pieces are dealt to at most
+    FAN_OUT groups of ranges, and then again within each group. `Bag.groupby` does the like by a
+    hash, which would put several ranges in one task, and so in memory at once.
+    """
+    if len(ranges) == 1:
+        return [delayed(join)(*parts)]
+    width = math.ceil(len(ranges) / FAN_OUT)
+    groups = [ranges[first : first + width] for first in range(0, len(ranges), width)]
+    hands = [delayed(deal, nout=len(groups))(part, groups) for part in parts]
+    routed: list[Delayed] = []
+    for group, shares in zip(groups, zip(*hands, strict=True), strict=True):
+        # Joined to about the size of a part again, so that no round has more tasks than the first.
+        size = len(groups) if len(group) > 1 else len(shares)
+        joined = [delayed(join)(*shares[at : at + size]) for at in range(0, len(shares), size)]
+        routed += _routed(joined, group) if len(group) > 1 else joined
+    return routed
+
+
+def deal(pieces: list[Piece], groups: list[range]) -> list[list[Piece]]:
+    return [[piece for piece in pieces if piece[0] in group] for group in groups]
+
+
+def join(*shares: list[Piece]) -> list[Piece]:
+    return [piece for share in shares for piece in share]
 
 
 def split_partition(bounds: list[bytes], chunks: list[Chunk], place: list[int]) -> list[Piece]:
@@ -158,19 +185,13 @@ def split_partition(bounds: list[bytes], chunks: list[Chunk], place: list[int]) 
     return pieces
 
 
-def write_ranges(
-    folder: fs.Folder,
-    settings: Settings,
-    range_bytes: int,
-    ranges: Iterable[tuple[int, list[Piece]]],
+def write_range(
+    folder: fs.Folder, settings: Settings, range_bytes: int, pieces: Iterable[Piece]
 ) -> list[TableInfo]:
-    tables = []
-    for _, pieces in ranges:
-        newest_first = sorted(pieces, key=itemgetter(1), reverse=True)
-        tables += write_run(
-            Output(folder, publishing.unique_numbers(), settings.compression),
-            [BlockRun(block) for _, _, block in newest_first],
-            bits_per_key=settings.bits_per_key,
-            table_bytes=range_bytes * 3 // 2,  # a range a little over its size is still one table
-        )
-    return tables
+    newest_first = sorted(pieces, key=itemgetter(1), reverse=True)
+    return write_run(
+        Output(folder, publishing.unique_numbers(), settings.compression),
+        [BlockRun(block) for _, _, block in newest_first],
+        bits_per_key=settings.bits_per_key,
+        table_bytes=range_bytes * 3 // 2,  # a range a little over its size is still one table
+    )

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.bag
-from dask.bag.core import Bag
+from dask.bag import Bag
 
 from lsmkv import fs, location
 from lsmkv.codec.keys import Key, key_range

@@ -1,1 +1,1 @@
-"""Private. A store's folder behind a URL. Nothing imports this until a URL is opened."""
+"""Private. A store's folder behind a URL. fsspec is not imported until a URL is opened."""

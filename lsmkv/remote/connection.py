@@ -6,27 +6,21 @@ import errno
 import os
 import re
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
+from lsmkv.remote.failures import BAD_REPLY, meaning
+
 T = TypeVar("T")
 
+PROTOCOLS = re.compile(r"(?:^|::)([a-z][\w+.-]*)(?=::|://)")  # of a chain, as zip://a::sftp://b
 PASSWORD = re.compile(r"(?<=://)[^/\s]*(?=@)")
 QUERY = re.compile(r"(?<=\?)[^\s'\"]+")
 HIDDEN = "***"
 PUBLIC_OPTIONS = ("endpoint_url", "region_name", "host")  # a message is of little use without them
 SHORTEST_SECRET = 4  # to hide a shorter text would garble every message
-
-BAD_REPLY = errno.EPROTO  # never EIO: that is a bad sector, which `verify` reports as damage
-
-# Libraries often raise these with no errno, and only an errno carries the type along with a name.
-ERRNOS: dict[type[Exception], int] = {
-    FileNotFoundError: errno.ENOENT,
-    FileExistsError: errno.EEXIST,
-    PermissionError: errno.EACCES,
-    TimeoutError: errno.ETIMEDOUT,
-}
 
 
 def redacted(text: str) -> str:
@@ -61,26 +55,30 @@ class Connection:
     @property
     def session(self) -> Session:
         if os.getpid() not in self._sessions:
-            self._sessions[os.getpid()] = self._connect()
+            self._sessions.setdefault(os.getpid(), self._connect())
         return self._sessions[os.getpid()]
 
     def _connect(self) -> Session:
         try:
-            import fsspec
-
-            filesystem, root = fsspec.url_to_fs(self._url, **self._options)
-        except ImportError as error:
-            failure: Exception = self._missing_package(error)
+            filesystem, root = _filesystem_of(self._url, self._options)
         except Exception as error:
-            wrong_use = isinstance(error, ValueError | TypeError)
-            failure = self.failure(error, self.shown)
-            if wrong_use:
-                failure = ValueError(f"cannot open {self.shown}: {self._scrubbed(str(error))}")
+            failure = self._cannot_connect(error)
         else:
             # The others may share one socket or file position between all their calls.
             turn = nullcontext() if filesystem.async_impl else threading.RLock()
             return Session(filesystem, root, turn)
         raise failure
+
+    def _cannot_connect(self, error: Exception) -> Exception:
+        if isinstance(error, ImportError):
+            return self._missing_package(error)
+        if isinstance(error, ValueError | TypeError):
+            return ValueError(f"cannot open {self.shown}: {self._scrubbed(str(error))}")
+        name = os.path.basename(str(getattr(error, "filename", None) or ""))
+        if isinstance(error, FileNotFoundError) and name not in self._url:  # such as a key file
+            reason = f"a file that is needed to connect is missing: {error.filename}"
+            return OSError(BAD_REPLY, self._scrubbed(reason), self.shown)
+        return self.failure(error, self.shown)
 
     def _missing_package(self, error: ImportError) -> ImportError:
         if re.search(r"\bs3a?://", self._url):
@@ -101,12 +99,9 @@ class Connection:
         raise failure  # out here it has no context, whose text could hold credentials
 
     def failure(self, error: BaseException, shown: str) -> OSError:
-        known = (code for kind, code in ERRNOS.items() if isinstance(error, kind))
-        code = next(known, None) or getattr(error, "errno", None) or errno.EIO
-        code = BAD_REPLY if code == errno.EIO else code
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        if isinstance(error, FileNotFoundError) and "/" in reason:  # it only repeats the path
-            reason = os.strerror(code)
+        code, reason = meaning(error)
+        if isinstance(error, KeyError) and self._url.startswith(("zip:", "tar:")):
+            code, reason = errno.ENOENT, os.strerror(errno.ENOENT)  # so in fsspec before 2026.9
         return OSError(code, self._scrubbed(reason), shown)
 
     def _scrubbed(self, text: str) -> str:
@@ -116,6 +111,27 @@ class Connection:
             if len(secret) >= SHORTEST_SECRET:
                 text = text.replace(secret, HIDDEN)
         return redacted(text)
+
+
+def _filesystem_of(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
+    """An fsspec file system for `url`, and the path in it.
+
+    fsspec hands one object to all who ask with equal options. Only its async file systems are safe
+    to share: SFTP has one socket, on which two threads would take each other's replies.
+    """
+    import fsspec
+
+    own = {
+        protocol: {"skip_instance_cache": True, **options.get(protocol, {})}
+        for protocol in PROTOCOLS.findall(url)
+        if not fsspec.get_filesystem_class(protocol).async_impl
+    }
+    filesystem, root = fsspec.url_to_fs(url, **{**options, **own})
+    carrier = getattr(getattr(filesystem, "of", None), "fs", filesystem)  # what holds an archive
+    if "sftp" in carrier.protocol and own.keys() & {"sftp", "ssh"}:
+        # Or else the connection's own thread would keep it open for ever.
+        weakref.finalize(carrier, carrier.client.close).atexit = False
+    return filesystem, root
 
 
 def _texts(option: object) -> Iterator[str]:

@@ -10,12 +10,12 @@ import errno
 import io
 import posixpath
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from lsmkv.errors import CorruptionError, ReadOnlyError
 from lsmkv.fs import UNFINISHED, Folder, ReadableFile, WritableFile
-from lsmkv.remote.connection import BAD_REPLY, Connection
+from lsmkv.remote.connection import Connection
+from lsmkv.remote.failures import BAD_REPLY
 
 REQUESTS_AT_ONCE = 32
 
@@ -77,6 +77,7 @@ class RemoteFolder(Folder):
         super().__init__(self.connection.shown, mapped=False)
         self._is_web = url.rpartition("::")[2].startswith(("http://", "https://"))
         self._sizes: dict[str, int] | None = None  # from the last listing
+        self._can_list = not self._is_web
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_sizes": None}
@@ -97,16 +98,21 @@ class RemoteFolder(Folder):
     # Reading
 
     def names(self) -> list[str]:
-        """One request for each thousand names. A web server has no listing, and shows none."""
-        names = list(self._list())
+        """One request for each thousand names. A host that gives no listing shows none."""
+        names = list(self._sizes_if_listed())
         if UNFINISHED in names and "MANIFEST" not in names:
             raise FileNotFoundError(errno.ENOENT, "the store is not published yet", self.path)
         return names
 
-    def sizes(self) -> dict[str, int]:
-        return dict(self._list())
+    def _sizes_if_listed(self) -> dict[str, int]:
+        """A reader can do without the right to list, since the manifest names the tables."""
+        try:
+            return self.sizes() if self._can_list else {}
+        except PermissionError:
+            self._can_list = False
+            return {}
 
-    def _list(self) -> dict[str, int]:
+    def sizes(self) -> dict[str, int]:
         root = self.connection.session.root
 
         def ask(filesystem: Any) -> list[dict[str, Any]]:
@@ -123,7 +129,7 @@ class RemoteFolder(Folder):
             for entry in listing
             if entry["name"].strip("/") != root.strip("/") or entry["size"]
         }
-        return sizes
+        return dict(sizes)
 
     def read(self, name: str) -> bytes:
         self._sizes = None  # a manifest may name tables that are newer than the last listing
@@ -143,13 +149,13 @@ class RemoteFolder(Folder):
     def open(self, name: str, *, immutable: bool = True) -> ReadableFile:
         """One listing gives the sizes of all the files, so that each costs no request."""
         sizes = self._sizes
-        size = (self._list() if sizes is None else sizes).get(name)
+        size = (self._sizes_if_listed() if sizes is None else sizes).get(name)
         if size is None and immutable:
             size = self.connection.call(self.path_of(name), lambda fs: fs.size(self._address(name)))
         if size is None:
             size = len(self._read_whole(name))
-        if self._is_web and name.endswith(".wal"):  # there may be more, and no way to find them
-            reason = "a web server cannot list a store's logs: serve a backup, which has none"
+        if not self._can_list and name.endswith(".wal"):  # there may be more, out of sight
+            reason = "this host does not list a store's logs: serve a backup, which has none"
             raise OSError(errno.ENOTSUP, reason, self.path)
         return RemoteFile(self, name, size)
 
@@ -178,6 +184,12 @@ class RemoteFolder(Folder):
 
     # Publishing
 
+    def local_path(self) -> str | None:
+        """The path that a file:// URL stands for."""
+        if not self.path.startswith(("file://", "local://")):
+            return None
+        return self.connection.session.root
+
     def make(self) -> None:
         """Object storage has no folders to make, and a missing bucket is more likely a typo."""
         filesystem, root, _ = self.connection.session
@@ -196,16 +208,31 @@ class RemoteFolder(Folder):
         self.connection.call(self.path_of(name), lambda fs: fs.pipe_file(address, data, mode=mode))
 
     def create_once(self, name: str, data: bytes) -> None:
+        """Upload, unless the name is taken. FileExistsError means that other bytes were seen there.
+
+        A failure proves nothing: an upload whose reply was lost is sent again, and meets itself.
+        So what counts is what can be read back.
+        """
         try:
-            self.upload(name, data, mode="create")
-        except OSError:  # an upload whose reply was lost is sent again, and then meets itself
-            there = None
-            with suppress(OSError):
-                there = self.read(name)
-            if there is None:
-                raise
-            if there != data:
-                raise FileExistsError(errno.EEXIST, "File exists", self.path_of(name)) from None
+            return self.upload(name, data, mode="create")
+        except OSError as error:
+            failure = error
+        if failure.errno == errno.ENOSYS:
+            reason = (
+                "this storage has no conditional upload (If-None-Match), which publishing needs: "
+                "back up to a local folder, and copy that here with the manifests last"
+            )
+            raise OSError(errno.ENOTSUP, reason, self.path)
+        try:
+            there = self.read(name)
+        except OSError:
+            there = b""
+        if not data.startswith(there):  # a part of `data` may be our own, cut short
+            raise FileExistsError(errno.EEXIST, "File exists", self.path_of(name))
+        if there != data:
+            code = BAD_REPLY if failure.errno == errno.EEXIST else failure.errno
+            reason = f"{failure.strerror}; could not confirm whether the upload arrived"
+            raise OSError(code, reason, self.path_of(name))
 
     def remove(self, name: str) -> None:
         self.connection.call(self.path_of(name), lambda fs: fs.rm_file(self._address(name)))

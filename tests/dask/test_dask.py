@@ -1,5 +1,7 @@
 """`lsmkv.dask`: first in this process, then on a cluster of worker processes with an S3 server."""
 
+import ast
+import inspect
 import os
 import pickle
 import random
@@ -144,8 +146,8 @@ def test_a_store_is_not_built_over(out):
 
 
 def test_a_task_that_runs_twice_does_no_harm(out, monkeypatch):
-    write = _building.write_ranges
-    monkeypatch.setattr(_building, "write_ranges", lambda *given: [write(*given), write(*given)][0])
+    write = _building.write_range
+    monkeypatch.setattr(_building, "write_range", lambda *given: [write(*given), write(*given)][0])
     pairs = mixed_pairs(2000)
     build(dask.bag.from_sequence(pairs, npartitions=3), out, memtable_bytes=8000)
     assert contents(out) == in_key_order(pairs)
@@ -153,12 +155,12 @@ def test_a_task_that_runs_twice_does_no_harm(out, monkeypatch):
 
 
 def test_a_table_that_the_client_cannot_see_fails_the_build(out, monkeypatch):
-    write = _building.write_ranges
+    write = _building.write_range
 
     def elsewhere(_, *rest):
         return write(lsmkv.location.open_folder(out.parent), *rest)
 
-    monkeypatch.setattr(_building, "write_ranges", elsewhere)
+    monkeypatch.setattr(_building, "write_range", elsewhere)
     with pytest.raises(OSError, match="do all workers share"):
         build(dask.bag.from_sequence([(1, 1)]), out)
     assert not (out / "MANIFEST").exists()
@@ -271,7 +273,7 @@ def test_a_cluster_builds_into_s3_and_reads_back(cluster):
     assert SECRET not in repr(dict(back.dask))
 
 
-def test_no_value_comes_to_the_client(cluster, tmp_path, monkeypatch):
+def test_no_value_comes_from_a_cluster_to_the_client(cluster, tmp_path, monkeypatch):
     (client, _), gathered = cluster, []
     gather = client.gather
 
@@ -286,7 +288,7 @@ def test_no_value_comes_to_the_client(cluster, tmp_path, monkeypatch):
     assert len(pickle.dumps(gathered)) < 5000
 
 
-def test_a_build_that_is_run_again_does_not_get_the_old_failure(cluster, tmp_path):
+def test_a_build_that_is_run_again_on_a_cluster_does_not_get_the_old_failure(cluster, tmp_path):
     source, out = tmp_path / "source", tmp_path / "built"
     bag = dask.bag.range(1, 1).map(lambda n: (n, source.read_text()))
     with pytest.raises(FileNotFoundError) as kept:  # as a notebook keeps it, with its futures
@@ -297,9 +299,9 @@ def test_a_build_that_is_run_again_does_not_get_the_old_failure(cluster, tmp_pat
     assert "source" in str(kept.value)
 
 
-def test_a_worker_killed_while_it_writes_changes_nothing(cluster, tmp_path, monkeypatch):
+def test_a_cluster_worker_killed_while_it_writes_changes_nothing(cluster, tmp_path, monkeypatch):
     (_, options), pairs, url = cluster, mixed_pairs(6000), f"s3://{BUCKET}/survived"
-    write, grave = _building.write_ranges, tmp_path / "killed"
+    write, grave = _building.write_range, tmp_path / "killed"
 
     def write_and_die_once(*arguments):
         tables = write(*arguments)
@@ -308,10 +310,35 @@ def test_a_worker_killed_while_it_writes_changes_nothing(cluster, tmp_path, monk
             os.kill(os.getpid(), signal.SIGKILL)
         return tables
 
-    monkeypatch.setattr(_building, "write_ranges", write_and_die_once)
+    monkeypatch.setattr(_building, "write_range", write_and_die_once)
     bag = dask.bag.from_sequence(pairs, npartitions=4)
     assert build(bag, url, memtable_bytes=30_000, storage_options=options) == len(pairs)
     assert contents(url, storage_options=options) == in_key_order(pairs)
     names = lsmkv.location.open_folder(url, storage_options=options).names()
     assert grave.read_text() not in names
     assert len(names) == lsmkv.verify(url, storage_options=options).tables + 2
+
+
+@pytest.mark.parametrize("partitions", [1, 11])
+def test_a_shuffle_in_several_rounds_gives_each_task_one_range(out, monkeypatch, partitions):
+    monkeypatch.setattr(_building, "FAN_OUT", 3)
+    write, ranges = _building.write_range, []
+
+    def noting(*given):
+        ranges.append({number for number, _, _ in given[-1]})
+        return write(*given)
+
+    monkeypatch.setattr(_building, "write_range", noting)
+    pairs = mixed_pairs(4000)
+    build(dask.bag.from_sequence(pairs, npartitions=partitions), out, memtable_bytes=4096)
+    assert contents(out) == in_key_order(pairs)
+    assert len(ranges) > 3 * 3
+    assert sorted(map(list, ranges)) == [[number] for number in range(len(ranges))]
+
+
+def test_only_what_dask_documents_is_imported():
+    public = {"dask.bag.Bag", "dask.delayed.delayed", "dask.delayed.Delayed"}
+    for module in _building, _reading:
+        for node in ast.walk(ast.parse(inspect.getsource(module))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("dask"):
+                assert {f"{node.module}.{alias.name}" for alias in node.names} <= public
