@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import multiprocessing
 import shutil
 import socket
 import sys
