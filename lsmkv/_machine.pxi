@@ -4,28 +4,59 @@ cdef extern from *:
     """
     #include <stdint.h>
     #include <string.h>
-    #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-    #define LITTLE32(x) __builtin_bswap32(x)
-    #define LITTLE64(x) __builtin_bswap64(x)
+
+    /* GCC and Clang have an instruction or two for each of these. Any other compiler gets standard
+       C, and so does a build with -DLSMKV_STANDARD_C, which is how that is tested. */
+    #if defined(__GNUC__) && defined(__SIZEOF_INT128__) && !defined(LSMKV_STANDARD_C)
+    #define swap_bytes __builtin_bswap64
+    #define leading_zeros __builtin_clzll
+    #define prefetch __builtin_prefetch
+    static inline uint64_t high_product(uint64_t a, uint64_t b) {
+        return (uint64_t)(((unsigned __int128)a * b) >> 64);
+    }
     #else
+    static inline uint64_t swap_bytes(uint64_t x) {
+        x = (x & 0x00FF00FF00FF00FFULL) << 8 | (x >> 8 & 0x00FF00FF00FF00FFULL);
+        x = (x & 0x0000FFFF0000FFFFULL) << 16 | (x >> 16 & 0x0000FFFF0000FFFFULL);
+        return x << 32 | x >> 32;
+    }
+    static inline int leading_zeros(uint64_t x) {  /* of a word that is not 0 */
+        int count = 0, step;
+        for (step = 32; step; step /= 2)
+            if (!(x >> (64 - step))) { count += step; x <<= step; }
+        return count;
+    }
+    static inline void prefetch(const void *p) { (void)p; }
+    static inline uint64_t high_product(uint64_t a, uint64_t b) {  /* long multiplication, by halves */
+        uint64_t a_low = (uint32_t)a, a_high = a >> 32, b_low = (uint32_t)b, b_high = b >> 32;
+        uint64_t first = a_high * b_low + (a_low * b_low >> 32);
+        uint64_t second = a_low * b_high + (uint32_t)first;
+        return a_high * b_high + (first >> 32) + (second >> 32);
+    }
+    #endif
+
+    #if defined(_WIN32) || (defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
     #define LITTLE32(x) (x)
     #define LITTLE64(x) (x)
+    #elif defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    #define LITTLE32(x) ((uint32_t)(swap_bytes(x) >> 32))
+    #define LITTLE64(x) swap_bytes(x)
+    #else
+    #error "The byte order is unknown, and a guess would write files that nothing else can read."
     #endif
     static inline uint32_t load32(const uint8_t *p) { uint32_t x; memcpy(&x, p, 4); return LITTLE32(x); }
     static inline uint64_t load64(const uint8_t *p) { uint64_t x; memcpy(&x, p, 8); return LITTLE64(x); }
     static inline void store32(uint8_t *p, uint32_t x) { x = LITTLE32(x); memcpy(p, &x, 4); }
     static inline void store64(uint8_t *p, uint64_t x) { x = LITTLE64(x); memcpy(p, &x, 8); }
-    static inline uint64_t high_product(uint64_t a, uint64_t b) {
-        return (uint64_t)(((unsigned __int128)a * b) >> 64);
-    }
     """
     uint32_t load32(const uint8_t* p) noexcept nogil
     uint64_t load64(const uint8_t* p) noexcept nogil
     void store32(uint8_t* p, uint32_t x) noexcept nogil
     void store64(uint8_t* p, uint64_t x) noexcept nogil
     uint64_t high_product(uint64_t a, uint64_t b) noexcept nogil
-    uint64_t swap_bytes "__builtin_bswap64" (uint64_t x) noexcept nogil
-    void prefetch "__builtin_prefetch" (const void* p) noexcept nogil
+    uint64_t swap_bytes(uint64_t x) noexcept nogil
+    int leading_zeros(uint64_t x) noexcept nogil
+    void prefetch(const void* p) noexcept nogil
 
 
 cdef struct Slice:

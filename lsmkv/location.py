@@ -8,8 +8,8 @@ from typing import Any
 from lsmkv.fs import Folder, LocalFolder
 from lsmkv.fs.local import MANIFESTS
 
-URL_SCHEME = re.compile(r"([a-z][\w+.-]*::)*[a-z][\w+.-]*://", re.IGNORECASE)
-URL_AS_PATH = re.compile(r"[a-z][a-z0-9]+:(?=/)", re.IGNORECASE)
+URL_SCHEME = re.compile(r"([a-z][\w+.-]*::)*[a-z][\w+.-]+://", re.IGNORECASE)  # C:// is a drive
+URL_AS_PATH = re.compile(r"[a-z][a-z0-9]+:(?=[/\\])", re.IGNORECASE)
 
 
 def open_folder(

@@ -8,7 +8,6 @@ cdef extern from *:
         PyDescr_NewMethod((PyTypeObject *)(cls), ((PyMethodDescrObject *)(method))->d_method)
     """
     object method_for(object cls, object method)
-    int leading_zeros "__builtin_clzll" (uint64_t word) noexcept nogil
 
 
 cdef enum:

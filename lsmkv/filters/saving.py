@@ -19,6 +19,8 @@ from lsmkv.filters.file import (
     parse,
     write_in_chunks,
 )
+from lsmkv.fs import LocalFolder
+from lsmkv.fs.host import system
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -111,17 +113,13 @@ def _replace_file(path: str, write: Callable[[BinaryIO], None]) -> None:
     try:
         with open(temporary, "xb") as file:
             if mode is not None:
-                os.fchmod(file.fileno(), stat.S_IMODE(mode))
+                os.chmod(temporary, stat.S_IMODE(mode))
             write(file)
             file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
+            system.sync(file.fileno())
+        system.replace(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
         raise
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)  # the new name is data of the folder
-    finally:
-        os.close(descriptor)
+    LocalFolder(folder).sync()  # the new name is data of the folder

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 
 from lsmkv.errors import CorruptionError
-from lsmkv.fs import posix as system
 from lsmkv.fs.descriptor import Descriptor
+from lsmkv.fs.host import system
 
 FIRST_READ_BYTES = 64 << 10  # enough for most manifests, and for what a log has lately gained
 

@@ -62,7 +62,7 @@ class Mutex(Protocol):
     fd: int  # of the file that is locked, or -1
 
     def acquire(self, shared: bool = False, wait: bool = True) -> bool:
-        """Whether it was acquired. To change between shared and exclusive, release it first."""
+        """Whether it was acquired. Do not ask for one that this object holds."""
 
     def release(self) -> None:
         """Harmless when it is not held."""
@@ -134,6 +134,7 @@ class Folder:
         raise self._unsupported("renaming")
 
     def remove(self, name: str) -> None:
+        """On Windows this is a PermissionError while anyone has the file open or mapped."""
         raise self._unsupported("writing")
 
     def sync(self) -> None:

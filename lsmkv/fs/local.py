@@ -8,15 +8,15 @@ import re
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from lsmkv.fs import locks
-from lsmkv.fs import posix as system
 from lsmkv.fs.descriptor import Descriptor, fill_standard_streams
 from lsmkv.fs.files import DescriptorReader, LocalWriter, MappedReader, ReopeningReader
 from lsmkv.fs.folder import Folder, Lock, Mutex, ReadableFile
+from lsmkv.fs.host import system
 
 T = TypeVar("T")
 
@@ -123,11 +123,11 @@ class LocalFolder(Folder):
 
     def make(self) -> None:
         parent = LocalFolder(os.path.dirname(self.path))
-        if parent.path != self.path and not os.path.isdir(parent.path):
+        if parent.path != self.path and not os.path.isdir(system.native_path(parent.path)):
             parent.make()
-        if not os.path.isdir(self.path):
+        if not os.path.isdir(native := system.native_path(self.path)):
             with suppress(FileExistsError):
-                os.mkdir(self.path)
+                os.mkdir(native)
         with suppress(PermissionError):  # a parent that we may not read was not changed by us
             parent.sync()
 
@@ -213,10 +213,12 @@ class LocalFolder(Folder):
 
     def shared_words(self, name: str, count: int) -> memoryview:
         file, size = self._open_or_create(name, os.O_RDWR | os.O_APPEND), count * WORD_BYTES
-        # Real zeros, as a store to a hole on a full disk is a SIGBUS. They are appended, so that
-        # of two processes that race here neither can wipe what the other has stored by then.
-        if (missing := size - os.fstat(file.fd).st_size) > 0:
-            file.append(bytes(missing))
+        if os.fstat(file.fd).st_size < size:
+            # Real zeros, as a store to a hole on a full disk is a SIGBUS. The lock keeps a process
+            # that is late from wiping what a faster one has stored by then.
+            with closing(self.mutex(name)) as mutex:
+                mutex.acquire()
+                file.append(bytes(max(size - os.fstat(file.fd).st_size, 0)))
         return system.map_file(file.fd, size, writable=True).cast("Q")
 
 

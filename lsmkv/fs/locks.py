@@ -10,8 +10,8 @@ from types import BuiltinFunctionType
 
 from lsmkv._forks import watch_forks, watched
 from lsmkv.errors import LockedError
-from lsmkv.fs import posix as system
 from lsmkv.fs.descriptor import Descriptor
+from lsmkv.fs.host import system
 
 POLL_SECONDS = 0.002
 

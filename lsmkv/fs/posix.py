@@ -25,6 +25,10 @@ _libc.mmap.restype = c_void_p
 _sync_file_range = getattr(_libc, "sync_file_range", None)  # only Linux has it
 
 
+def native_path(path: str) -> str:
+    return path
+
+
 class Directory(Descriptor):
     """An open folder. Names are looked up in it, whatever has become of its path."""
 
@@ -72,6 +76,10 @@ class Directory(Descriptor):
     def unlock(self) -> None:
         with suppress(OSError):
             unlock(self.fd)
+
+
+def replace(old: str, new: str) -> None:
+    os.replace(old, new)
 
 
 def sync(fd: int) -> None:
