@@ -6,6 +6,7 @@ source, ignore the mark.
 """
 
 import os
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar, cast
@@ -19,6 +20,8 @@ PLAIN: dict[str, Any] = {}
 def _load_kernels() -> ModuleType | None:
     if os.environ.get("LSMKV_PURE_PYTHON", "") not in ("", "0"):
         return None
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return None  # the kernels rely on the GIL, and to import them would turn it on for everyone
     try:
         # An import statement, since that is what PyInstaller and its like look for.
         import lsmkv._kernels as kernels  # type: ignore[import-not-found, import-untyped, unused-ignore]

@@ -4,8 +4,6 @@ A command prints its results and raises its errors. It ends with "not found" by 
 `click.ClickException(message)`, or `click.exceptions.Exit(1)` if it has said all there is to say.
 """
 
-import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,11 +12,13 @@ from pkgutil import resolve_name
 import click
 
 from lsmkv import __version__
+from lsmkv.cli import streams
 from lsmkv.cli.terminal import tell
 from lsmkv.errors import CorruptionError, Error
 
 DONE, NOT_FOUND_OR_DAMAGED, FAILED = 0, 1, 2
 KILLED_BY = 128  # plus a signal's number: how a shell reports that signal
+SIGPIPE = 13  # which Windows has no name for
 
 # Each command's name, and the `module:function` in this package that is its click command.
 COMMANDS = {
@@ -72,35 +72,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return stop.exit_code
     except (KeyboardInterrupt, click.Abort):
         return KILLED_BY + signal.SIGINT
-    except BrokenPipeError:  # as in `lsmkv scan STORE | head`: the reader has seen enough
-        return KILLED_BY + signal.SIGPIPE
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return FAILED
     except Exception as error:
+        if streams.is_broken_pipe(error):  # as in `lsmkv scan STORE | head`: it has seen enough
+            return KILLED_BY + SIGPIPE
         tell(f"lsmkv: {_describe(error)}")
         return _exit_status(error)
     finally:
-        _drop_unwritable_output()
+        streams.drop_unwritable_output()
     return DONE
 
 
 def _run(arguments: list[str]) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter
+    streams.set_up()
     try:
         with commands.make_context("lsmkv", arguments) as context:
             commands.invoke(context)
     finally:
         print(end="", flush=True)  # a full disk must show in the exit status
-
-
-def _drop_unwritable_output() -> None:
-    """Python flushes once more as it exits, and would complain of the same fault again."""
-    try:
-        print(end="", flush=True)
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _describe(error: Exception) -> str:
