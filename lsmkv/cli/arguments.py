@@ -1,14 +1,16 @@
-"""What commands share: opening the STORE argument, and reading a KEY as it was typed."""
+"""What commands share: opening the STORE argument, and reading keys as they were typed."""
 
-import ast
-import warnings
+import os
+from contextlib import suppress
 from typing import Any
 
 import click
 
 import lsmkv
 from lsmkv._text import short_repr
-from lsmkv.codec.keys import Key
+from lsmkv.cli.literals import read_literal
+from lsmkv.cli.terminal import tell
+from lsmkv.codec.keys import Key, encode_key, key_range
 
 # Long enough for commands that a script runs side by side to take turns, and short enough to
 # tell soon of a program that keeps the store open.
@@ -22,6 +24,8 @@ literal_option = click.option(
     is_flag=True,
     help="Keys and values are Python literals, such as 42 or \"('order', 7)\", and not text.",
 )
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a script.")
 
 
 def open_to_look(path: str) -> lsmkv.Store:
@@ -40,23 +44,53 @@ def open_to_write(path: str, *, create: bool = False) -> lsmkv.Store:
         ) from None
 
 
+def read_text(argument: str) -> str:
+    """An argument as text. What the locale could not decode is read as UTF-8, as files are.
+
+    Left as it is, "Zoë" in an ASCII locale would be another key than "Zoë" in a file.
+    """
+    with suppress(UnicodeError):
+        return argument.encode().decode()
+    try:
+        return os.fsencode(argument).decode()
+    except UnicodeError:
+        raise ValueError(
+            f"the argument {short_repr(argument, 40)} could not be decoded: "
+            "give it in UTF-8, or set the locale that it is in"
+        ) from None
+
+
 def read_key(text: str, literal: bool) -> Key:
     """The key that an argument stands for.
 
     >>> read_key("42", literal=False), read_key("42", literal=True)
     ('42', 42)
     """
-    key: Key = read_literal(text) if literal else text
+    key: Key = read_literal(read_text(text)) if literal else read_text(text)
     return key
 
 
-def read_literal(text: str) -> Any:
-    """The value of a Python literal. Nothing in it is run."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of escapes that Python does not know
-            return ast.literal_eval(text.strip())
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        raise ValueError(
-            f"{short_repr(text, 40)} is not a Python literal: "
-            "with --literal, text needs quotes of its own, as in \"'text'\""
-        ) from None
+def literal_hint(db: lsmkv.Store, key: Key) -> str | None:
+    """Words for a text key that is not there, and was likely meant as a key of another type."""
+    if not isinstance(key, str):
+        return None
+    others: list[Any] = [key.encode("utf-8", "surrogatepass")]
+    with suppress(ValueError, TypeError):
+        encode_key(other := read_literal(key))
+        others.insert(0, other)
+    for other in others:
+        if other in db:
+            return None if key in db else f"there is {short_repr(other)}: name it with --literal"
+    if len(others) > 1 and _has_rows(db) and not _has_rows(db, prefix=""):
+        return f"the store has no text keys: for {short_repr(others[0])}, add --literal"
+    return None
+
+
+def _has_rows(db: lsmkv.Store, prefix: Key | None = None) -> bool:
+    return any(db._view().rows(*key_range(None, None, prefix)))
+
+
+def hint_at_literal(db: lsmkv.Store, key: Key) -> None:
+    """For a command that goes on all the same."""
+    if hint := literal_hint(db, key):
+        tell(f"lsmkv: {short_repr(key)} is taken as text, but {hint}")

@@ -1,16 +1,19 @@
 """CSV and TSV as people save them. The `csv` module parses; this finds the table in the file."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from lsmkv._text import short_repr
-from lsmkv.cli.source import MAX_LINE_CHARS, Source
+from lsmkv.cli.source import Source
 
 SEPARATORS = "\t,;|"
+NO_NEED_TO_QUOTE = re.compile(r'[^\t,;"]+\Z')
+QUOTES_AS_TEXT = "--no-quoting reads quotes as text"
 
 
 class Row(NamedTuple):
@@ -33,13 +36,13 @@ def _folded(name: str) -> str:
     return normalize("NFC", name.strip().casefold())
 
 
-def records(source: Source, column: str) -> Iterator[tuple[int, str, dict[str, str]]]:
-    """The line number, the key and the dict of each row under the header."""
-    header = _find_header(source, column)
+def records(
+    source: Source, columns: Sequence[str]
+) -> Iterator[tuple[int, list[str], dict[str, str]]]:
+    """The line number, the cells under `columns` and the dict of each row under the header."""
+    header = _find_header(source, columns[0])
     names = _column_names(source, header)
-    key_name, *others = matching(filter(None, names), column)
-    if others:
-        raise source.error(header.number, f"--key could mean {_listed([key_name, *others])}")
+    key_names = _key_names(source, header, columns)
     rows = _rows(source, header.separator, header.number)
     header_cells = next(rows)[1]
     is_regular = all(names) and len(names) > 1
@@ -51,13 +54,34 @@ def records(source: Source, column: str) -> Iterator[tuple[int, str, dict[str, s
             record = dict(zip(names, cells, strict=True))
         else:
             record = _irregular_record(source, number, names, cells)
-        if not record[key_name].strip():
-            raise source.error(number, f"the row has no key: its {short_repr(key_name)} is empty")
-        yield number, record[key_name], record
+        for name in key_names:
+            if not record[name].strip():
+                raise source.error(number, f"the row has no key: its {short_repr(name)} is empty")
+        yield number, [record[name] for name in key_names], record
 
 
-def pairs(source: Source) -> Iterator[tuple[int, str, str]]:
-    """The line number, the key and the value of each row of two columns with no header."""
+def _key_names(source: Source, header: Row, columns: Sequence[str]) -> list[str]:
+    names: list[str] = []
+    for column in columns:
+        fitting = matching(filter(None, map(str.strip, header.cells)), column)
+        if not fitting:
+            raise _no_such_column(source, header, column)
+        if len(fitting) > 1:
+            raise source.error(header.number, f"--key could mean {_listed(fitting)}")
+        if fitting[0] in names:
+            raise source.error(header.number, f"--key names {_listed(fitting)} twice")
+        names += fitting
+    return names
+
+
+def has_header(source: Source, names: Sequence[str]) -> bool:
+    """Whether one of the first rows is just `names`, in any order and letter case."""
+    rows = (row for separator in SEPARATORS for row in _first_rows(source, separator))
+    return any(sorted(filter(None, map(_folded, row.cells))) == sorted(names) for row in rows)
+
+
+def pairs(source: Source) -> Iterator[tuple[int, list[str], str]]:
+    """The line number, the key's cell and the value of each row of two columns with no header."""
     fitting = separators_in(source)
     if len(fitting) > 1 and "\t" not in fitting:  # a tab is hardly ever part of a cell
         number = next(source.filled_lines())[0]
@@ -67,7 +91,7 @@ def pairs(source: Source) -> Iterator[tuple[int, str, str]]:
             raise source.error(number, f"expected 2 cells, a key and a value, not {len(cells)}")
         if not cells[0].strip():
             raise source.error(number, "the row has no key")
-        yield number, cells[0], cells[1]
+        yield number, cells[:1], cells[1]
 
 
 def separators_in(source: Source) -> list[str]:
@@ -79,10 +103,15 @@ def separators_in(source: Source) -> list[str]:
     return [mark for mark, share in shares.items() if 0.5 < share == max(shares.values())]
 
 
+def _reader(source: Source, lines: Iterable[str], separator: str, **options: bool) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if source.quoting else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=separator, quoting=quoting, **options)  # type: ignore[arg-type]
+
+
 def _first_rows(source: Source, separator: str) -> Iterator[Row]:
     """The filled rows of the file's head, read leniently, as the separator may be a wrong one."""
     csv.field_size_limit(2**31 - 1)  # the head is in memory already
-    reader = csv.reader(source.head, delimiter=separator, skipinitialspace=True)
+    reader = _reader(source, source.head, separator, skipinitialspace=True)
     number = 1
     for cells in reader:
         if (row := Row(number, cells, separator)).width:
@@ -132,23 +161,44 @@ def _column_names(source: Source, header: Row) -> list[str]:
 
 def _rows(source: Source, separator: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
     """The line number and the cells of each row that is not empty, from `first_line` on."""
-    spaced = _is_typed_with_spaces(source.head[first_line - 1 :], separator)
-    csv.field_size_limit(MAX_LINE_CHARS)  # or else an open quote would swallow the whole file
-    lines = islice(source.lines(), first_line - 1, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
-    number = first_line
+    spaced = _is_typed_with_spaces(_reader(source, source.head[first_line - 1 :], separator))
+    csv.field_size_limit(source.max_line_chars)  # or an open quote would swallow the whole file
+    line = ""  # the last that the reader took
+    lines = (line := each for each in islice(source.lines(), first_line - 1, None))
+    reader = _reader(source, lines, separator, skipinitialspace=spaced, strict=True)
+    number, quotes_all = first_line, None
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
+                if quotes_all is None:  # as R does, and then the first row shows it
+                    quotes_all = all(f'"{cell}"' in line for cell in cells if cell)
+                if source.quoting and '"' in line:
+                    _note_doubtful_quotes(source, Row(number, cells, separator), line, quotes_all)
                 yield number, cells
             number = first_line + reader.line_num
     except csv.Error as error:
-        raise source.error(number, f"a quote is not closed, or is misplaced ({error})") from None
+        cause = f"a quote is not closed, or is misplaced ({error}): {QUOTES_AS_TEXT}"
+        raise source.error(number, cause) from None
 
 
-def _is_typed_with_spaces(lines: list[str], separator: str) -> bool:
+def _note_doubtful_quotes(source: Source, row: Row, last_line: str, quotes_all: bool) -> None:
+    """Many programs write TSV with no quoting, so that a quote in it is text like any other."""
+    is_tsv = row.separator == "\t"
+    expects_none = is_tsv and not quotes_all
+    for cell in row.cells:
+        if "\n" in cell:
+            # A quote that swallows rows takes their separators in too.
+            swallowed = 1 if is_tsv else cell.count("\n") * (len(row.cells) - 1)
+            if cell.count(row.separator) >= swallowed > 0:
+                remark = "a quote joined lines that look like rows into one cell"
+                source.note(row.number, f"{remark}; {QUOTES_AS_TEXT}")
+        elif expects_none and f'"{cell}"' in last_line and NO_NEED_TO_QUOTE.match(cell):
+            source.note(row.number, f"dropped the quotes around a cell; {QUOTES_AS_TEXT}")
+
+
+def _is_typed_with_spaces(head: Iterable[list[str]]) -> bool:
     """Whether every row reads `a, b, c`. Then the spaces belong to the separator."""
-    rows = (cells for cells in csv.reader(lines, delimiter=separator) if len(cells) > 1)
+    rows = (cells for cells in head if len(cells) > 1)
     seconds = [cells[1] for cells in rows if cells[1]]
     return bool(seconds) and all(cell.startswith(" ") for cell in seconds)
 
@@ -159,7 +209,10 @@ def _irregular_record(
     """Some programs leave out empty cells at the end of a row, and others add empty columns."""
     if len(cells) == 1 < len(names) or any(map(str.strip, cells[len(names) :])):
         counted = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
-        raise source.error(number, f"the row has {counted}, and the header has {len(names)}")
+        cause = f"the row has {counted}, and the header has {len(names)}"
+        if any("\n" in cell for cell in cells):
+            cause += f", after a quote joined several lines: {QUOTES_AS_TEXT}"
+        raise source.error(number, cause)
     if len(cells) < len(names):
         source.note(number, "took the cells that short rows lack to be empty")
         cells = cells + [""] * (len(names) - len(cells))

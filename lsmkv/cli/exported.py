@@ -10,21 +10,32 @@ import re
 import struct
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from lsmkv._text import short_repr
+from lsmkv.codec import arrays
 from lsmkv.codec.entries import DEADLINE, NEVER, deadline_of, expiring
+from lsmkv.codec.extensions import Clock, clock_text, read_clock
 from lsmkv.codec.keys import decode_key, encode_key
-from lsmkv.codec.values import MAX_VALUE_BYTES, SERIALIZED, decode_value, encode_value
+from lsmkv.codec.values import (
+    MAX_VALUE_BYTES,
+    SERIALIZED,
+    SERIALIZED_TEXT,
+    decode_value,
+    encode_value,
+)
 
 # JSON would read two lone surrogates that stand side by side as one other character.
 SURROGATE = re.compile("[\ud800-\udfff]")
 FOLD = " fold"  # the second time that a clock shows this time, as summer time ends
 FLOAT = struct.Struct(">d")
 FLOAT_NAMES = {FLOAT.pack(float(name)).hex(): name for name in ("nan", "inf", "-inf")}
+SERIALIZED_TAGS = {"serialized": SERIALIZED, "serialized_text": SERIALIZED_TEXT}
+SERIALIZED_NAMES = {tag: name for name, tag in SERIALIZED_TAGS.items()}
 
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
 
@@ -35,20 +46,34 @@ def line_of(key: bytes, entry: bytes) -> str:
     >>> print(line_of(encode_key(("order", 7)), encode_value({"paid": True}, None)))
     {"key": {"$tuple": ["order", 7]}, "value": {"paid": true}}
     """
-    record = {"key": _marked(decode_key(key))}
+    return json_text(record_of(key, entry))
+
+
+def record_of(key: bytes, entry: bytes) -> dict[str, Any]:
+    """An encoded row in JSON's own types."""
+    record = {"key": marked(decode_key(key))}
     deadline = deadline_of(entry)
-    bare = entry if deadline == NEVER else entry[DEADLINE.size :]
-    if bare.startswith(SERIALIZED):
-        record["serialized"] = _base64(bare[1:])
+    bare = _without_deadline(entry)
+    if name := SERIALIZED_NAMES.get(bare[:1]):
+        record[name] = _base64(bare[1:])
     else:
-        record["value"] = _marked(decode_value(bare, None))
+        record["value"] = marked(decode_value(bare, None))
     if deadline != NEVER:
         record["expires_at"] = deadline
-    return _escape_unprintable(_dumps(record))
+    return record
 
 
-def _escape_unprintable(line: str) -> str:
-    """JSON lets through some characters that a terminal obeys or an editor takes for a line end."""
+def _without_deadline(entry: bytes) -> bytes:
+    return entry if deadline_of(entry) == NEVER else entry[DEADLINE.size :]
+
+
+def is_serialized(entry: bytes) -> bool:
+    return _without_deadline(entry)[:1] in SERIALIZED_NAMES
+
+
+def json_text(value: Any) -> str:
+    """JSON, with escapes also for what a terminal obeys or an editor takes for a line end."""
+    line = _dumps(value)
     if line.isprintable():
         return line
     escapes = {ord(char): json.dumps(char)[1:-1] for char in set(line) if not char.isprintable()}
@@ -67,9 +92,12 @@ def _looks_like_mark(members: dict[str, Any]) -> bool:
     return len(members) == 1 and next(iter(members)).startswith("$")
 
 
-def _marked(value: Any) -> Any:
+def marked(value: Any) -> Any:
     """`value` in JSON's own types."""
     match value:
+        case _ if arrays.is_numpy(value):  # first, as some of its scalars are floats or text too
+            dtype, shape, data = arrays.describe(value)
+            return {"$numpy": [dtype, shape, _base64(bytes(data))]}
         case str() if _is_plain_text(value):
             return value
         case str():
@@ -82,19 +110,21 @@ def _marked(value: Any) -> Any:
         case float() | None:
             return value
         case list():
-            return list(map(_marked, value))
+            return list(map(marked, value))
         case dict() if all(map(_is_plain_text, value)) and not _looks_like_mark(value):
-            return {name: _marked(member) for name, member in value.items()}
+            return {name: marked(member) for name, member in value.items()}
         case dict():
-            return {"$dict": [[_marked(name), _marked(member)] for name, member in value.items()]}
+            return {"$dict": [[marked(name), marked(member)] for name, member in value.items()]}
         case bytes():
             return {"$bytes": _base64(value)}
         case tuple():
-            return {"$tuple": list(map(_marked, value))}
-        case set():  # sorted, so that equal stores give equal files
-            return {"$set": sorted(map(_marked, value), key=_dumps)}
-        case datetime():
-            return {"$datetime": value.isoformat() + FOLD * value.fold}
+            return {"$tuple": list(map(marked, value))}
+        case set() | frozenset():  # sorted, so that equal stores give equal files
+            return {f"${type(value).__name__}": sorted(map(marked, value), key=_dumps)}
+        case datetime() | time():
+            return {f"${type(value).__name__}": clock_text(value) + FOLD * value.fold}
+        case timedelta():
+            return {"$timedelta": [value.days, value.seconds, value.microseconds]}
         case date():
             return {"$date": value.isoformat()}
         case Decimal():
@@ -112,8 +142,18 @@ def _read_float(text: str) -> float:
     return float(text if text in FLOAT_NAMES.values() else FLOAT.unpack(bytes.fromhex(text))[0])
 
 
-def _read_datetime(text: str) -> datetime:
-    return datetime.fromisoformat(text.removesuffix(FOLD)).replace(fold=int(text.endswith(FOLD)))
+def _read_clock(kind: type[Clock], text: str) -> Clock:
+    return read_clock(kind, text.removesuffix(FOLD), fold=int(text.endswith(FOLD)))
+
+
+def _read_timedelta(parts: list[Any]) -> timedelta:
+    days, seconds, microseconds = parts
+    return timedelta(days, seconds, microseconds)
+
+
+def _read_numpy(parts: list[Any]) -> Any:
+    dtype, shape, data = parts
+    return arrays.rebuild(dtype, shape, _read_bytes(data))
 
 
 def _read_dict(pairs: list[Any]) -> dict[Any, Any]:
@@ -130,15 +170,19 @@ MARKS: dict[str, tuple[type, Callable[[Any], Any]]] = {
     "$float": (str, _read_float),
     "$tuple": (list, tuple),
     "$set": (list, set),
+    "$frozenset": (list, frozenset),
     "$dict": (list, _read_dict),
-    "$datetime": (str, _read_datetime),
+    "$datetime": (str, partial(_read_clock, datetime)),
+    "$time": (str, partial(_read_clock, time)),
+    "$timedelta": (list, _read_timedelta),
     "$date": (str, date.fromisoformat),
     "$decimal": (str, Decimal),
     "$uuid": (str, UUID),
+    "$numpy": (list, _read_numpy),
 }
 
 
-def _unmarked(members: dict[str, Any]) -> Any:
+def unmarked(members: dict[str, Any]) -> Any:
     """What a JSON object stands for. The parser calls this on the innermost ones first."""
     if not _looks_like_mark(members):
         return members
@@ -154,17 +198,16 @@ def _unmarked(members: dict[str, Any]) -> Any:
     raise ValueError(f"{mark} cannot hold {short_repr(content, 40)}")
 
 
-_loads = json.JSONDecoder(object_hook=_unmarked).decode
+DECODER = json.JSONDecoder(object_hook=unmarked)
 
 
-def row_of(line: str) -> tuple[bytes, bytes]:
-    """The inverse of `line_of`. A serializer's bytes are passed on, and never run."""
-    record = _loads(line)
+def row_of(record: Any) -> tuple[bytes, bytes]:
+    """The inverse of `record_of`, once marks are read. A serializer's bytes are never run."""
     names = record.keys() - {"expires_at"} if isinstance(record, dict) else None
     if names == {"key", "value"}:
         entry = encode_value(record["value"], None)
-    elif names == {"key", "serialized"}:
-        entry = _serialized_entry(record["serialized"])
+    elif name := next((name for name in SERIALIZED_TAGS if names == {"key", name}), None):
+        entry = _serialized_entry(SERIALIZED_TAGS[name], record[name])
     else:
         raise ValueError(
             'expected {"key": ..., "value": ...}, as export writes: '
@@ -175,14 +218,19 @@ def row_of(line: str) -> tuple[bytes, bytes]:
     return encode_key(record["key"]), expiring(entry, _deadline(record.get("expires_at")))
 
 
-def _serialized_entry(text: Any) -> bytes:
+def _serialized_entry(tag: bytes, text: Any) -> bytes:
     try:
         payload = _read_bytes(text)
     except (ValueError, TypeError):
         raise ValueError(f"serialized must be base64, not {short_repr(text, 40)}") from None
     if len(payload) > MAX_VALUE_BYTES:
         raise ValueError("a value can take at most 1 GiB when encoded")
-    return SERIALIZED + payload
+    if tag == SERIALIZED_TEXT:
+        try:
+            payload.decode("utf-8", "surrogatepass")
+        except UnicodeError:
+            raise ValueError("serialized_text must be base64 of UTF-8") from None
+    return tag + payload
 
 
 def _deadline(moment: Any) -> float:

@@ -1,8 +1,6 @@
 """`lsmkv filter`: filters with no store."""
 
-import io
 import os
-import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal, InvalidOperation
@@ -12,7 +10,9 @@ from typing import Any, TypeVar
 import click
 
 from lsmkv._text import printable, short_repr
-from lsmkv.cli.terminal import progress, tell
+from lsmkv.cli.arguments import json_option, read_text
+from lsmkv.cli.files import open_text, shown_name
+from lsmkv.cli.terminal import print_json, progress, tell
 from lsmkv.codec.keys import MAX_KEY_BYTES
 from lsmkv.filters import (
     BloomFilter,
@@ -75,12 +75,19 @@ def filter_commands() -> None:
 @click.option("--error-rate", type=rate, default="0.01", show_default=True, help="0.001 or 0.1%.")
 @click.option("--capacity", type=capacity, help="Size for this many items, not for the lines read.")
 @_line_options
+@json_option
 def build(
-    path: str, source: str, error_rate: float, capacity: int | None, encoding: str, strip: bool
+    path: str,
+    source: str,
+    error_rate: float,
+    capacity: int | None,
+    encoding: str,
+    strip: bool,
+    as_json: bool,
 ) -> None:
     """Save a Bloom filter of the lines of FILE, or of standard input, as FILTER.
 
-    Each line is one str item. Empty lines are skipped.
+    Each line is one str item. Empty lines are skipped. FILE may be packed with gzip or zstd.
     """
     _refuse_to_overwrite_other_file(path)
     with progress(_read_items(source, encoding, strip), "reading", unit="lines") as items:
@@ -88,6 +95,9 @@ def build(
     bloom.save(path)
     if bloom._filled > sizing.overfull_at(bloom._shape) and count > bloom._shape.capacity:
         tell(f"lsmkv: the items exceed --capacity {capacity}, so the error rate is higher")
+    if as_json:
+        result = {"items": count, "bytes": bloom.nbytes, "error_rate": bloom.expected_error_rate}
+        return print_json(result)
     click.echo(
         f"{printable(path)}: {count:,} items in {bloom.nbytes:,} bytes, "
         f"error rate {_percent(bloom.expected_error_rate)}"
@@ -98,7 +108,8 @@ def build(
 @click.argument("path", metavar="FILTER")
 @click.argument("items", metavar="[ITEM]...", nargs=-1)
 @_line_options
-def check(path: str, items: tuple[str, ...], encoding: str, strip: bool) -> None:
+@json_option
+def check(path: str, items: tuple[str, ...], encoding: str, strip: bool, as_json: bool) -> None:
     """Print "maybe" or "no" for each ITEM, or for each line of standard input.
 
     The exit status is 1 if any answer is "no".
@@ -107,10 +118,13 @@ def check(path: str, items: tuple[str, ...], encoding: str, strip: bool) -> None
     kind = next(kind for kind in CLASSES if kind._KIND is contents.kind)
     loaded = kind._from_contents(contents, path)
     missing = False
-    for item in items or _read_items("-", encoding, strip):
+    for item in list(map(read_text, items)) or _read_items("-", encoding, strip):
         present = (item.strip() if strip else item) in loaded
         missing |= not present
-        print("maybe" if present else "no", printable(item), sep="\t")
+        if as_json:
+            print_json({"item": item, "maybe": present})
+        else:
+            print("maybe" if present else "no", printable(item), sep="\t")
     if missing:
         raise click.exceptions.Exit(1)
 
@@ -118,21 +132,31 @@ def check(path: str, items: tuple[str, ...], encoding: str, strip: bool) -> None
 @filter_commands.command(context_settings={"ignore_unknown_options": True})  # so -1 is a number
 @click.argument("capacity", type=capacity)
 @click.argument("rate", type=rate)
-def size(capacity: int, rate: float) -> None:
+@json_option
+def size(capacity: int, rate: float, as_json: bool) -> None:
     """Show the memory that CAPACITY items need at an error rate of RATE."""
     request = sizing.checked_request(capacity, rate)
     bloom = sizing.bloom_shape(*request)
+    others = {
+        "CountingBloomFilter": _within_limit(sizing.bloom_shape, *request, sizing.COUNTER_BITS),
+        "CuckooFilter": _within_limit(sizing.cuckoo_shape, *request),
+    }
+    if as_json:
+        sizes = {name: shape.nbytes if shape else None for name, shape in others.items()}
+        sizes = {"BloomFilter": bloom.nbytes, **sizes}
+        return print_json({"bytes": sizes, "bloom_bits": bloom.slots, "bloom_hashes": bloom.hashes})
     click.echo(f"{capacity:,} items at an error rate of {_percent(rate)}")
     click.echo(_size_line("BloomFilter", bloom) + f", {bloom.slots:,} bits, {bloom.hashes} hashes")
-    others: dict[str, Callable[[], sizing.Shape]] = {
-        "CountingBloomFilter": lambda: sizing.bloom_shape(*request, sizing.COUNTER_BITS),
-        "CuckooFilter": lambda: sizing.cuckoo_shape(*request),
-    }
-    for name, shape_for in others.items():
-        try:
-            click.echo(_size_line(name, shape_for()))
-        except ValueError:
-            click.echo(f"{name:<20} over the limit of {sizing.MAX_BYTES >> 30} GiB")
+    for name, shape in others.items():
+        too_large = f"{name:<20} over the limit of {sizing.MAX_BYTES >> 30} GiB"
+        click.echo(_size_line(name, shape) if shape else too_large)
+
+
+def _within_limit(shape_for: Callable[..., sizing.Shape], *request: float) -> sizing.Shape | None:
+    try:
+        return shape_for(*request)
+    except ValueError:
+        return None
 
 
 def _fill(hashes: Iterator[int], capacity: int | None, rate: float) -> tuple[BloomFilter, int]:
@@ -171,10 +195,10 @@ def _refuse_to_overwrite_other_file(path: str) -> None:
 
 def _read_items(source: str, encoding: str, strip: bool) -> Iterator[str]:
     """The lines that are not empty. Spaces count, since a password can end in one."""
-    name = "standard input" if source == "-" else source
+    name = shown_name(source)
     spaces_noted = False
     try:
-        with _open_text(source, encoding) as file:
+        with open_text(source, encoding) as file:
             # A limit on each read, so that a file with no line ends is not taken into memory.
             for number, line in enumerate(iter(lambda: file.readline(MAX_KEY_BYTES + 1), ""), 1):
                 item = line.removesuffix("\n").removeprefix(BYTE_ORDER_MARK)
@@ -193,12 +217,3 @@ def _read_items(source: str, encoding: str, strip: bool) -> Iterator[str]:
             f"{name} is not {encoding} text: name its encoding, "
             "such as --encoding utf-16 or --encoding cp1252"
         ) from None
-
-
-def _open_text(source: str, encoding: str) -> io.TextIOWrapper:
-    try:
-        if source == "-":
-            return io.TextIOWrapper(sys.stdin.buffer, encoding)
-        return open(source, encoding=encoding)
-    except LookupError:
-        raise ValueError(f"{short_repr(encoding)} is not a text encoding") from None

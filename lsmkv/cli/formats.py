@@ -1,39 +1,45 @@
 """The formats that `load` reads, each as a stream of encoded rows."""
 
 import json
+import math
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
 from lsmkv._text import short_repr
-from lsmkv.cli import delimited, exported
+from lsmkv.cli import delimited, exported, exported_csv
+from lsmkv.cli.files import PACKED_SUFFIX
+from lsmkv.cli.json_array import JsonArray
 from lsmkv.cli.source import Source
 from lsmkv.codec.keys import encode_key
 from lsmkv.codec.values import encode_value
 
 Rows = Iterator[tuple[bytes, bytes]]
 
-FORMATS = ("csv", "jsonl", "lines", "pairs")
-SUFFIXES = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+FORMATS = ("csv", "json", "jsonl", "lines", "pairs")
+SUFFIXES = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json"}
 JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"]|$))')
 
 
-def read_rows(source: Source, format: str | None, column: str | None) -> Rows:
+def read_rows(source: Source, format: str | None, columns: Sequence[str]) -> Rows:
     """The rows of `source`. A line that cannot be one raises, with its number and the cause."""
-    if column is not None and format in ("lines", "pairs"):
+    if columns and format in ("lines", "pairs"):
         raise ValueError(f"--format {format} has no header, so it takes no --key")
-    match format or _format_of(source, column):
-        case "jsonl":
-            parse = exported.row_of if column is None else partial(_row_of_object, column)
-            return _json_rows(source, parse)
+    if source.start.rstrip() == ",".join(exported_csv.HEADER):
+        source.allow_any_length()
+    match format or _format_of(source, columns):
+        case "json" | "jsonl":
+            return JsonRows(source, columns).rows()
         case "lines":
-            return _encoded(source, ((n, line, "") for n, line in source.filled_lines()))
+            return _encoded(source, ((n, [line], "") for n, line in source.filled_lines()))
         case "pairs":
             return _encoded(source, delimited.pairs(source))
-        case _ if column is not None:
-            return _encoded(source, delimited.records(source, column))
+        case _ if columns:
+            return _encoded(source, delimited.records(source, columns))
+        case _ if delimited.has_header(source, exported_csv.HEADER):
+            return _exported_table(source)
     raise source.error(
         next((number for number, _ in source.filled_lines()), 1),
         "this looks like a table: name its key column with --key, or pass --format pairs "
@@ -41,55 +47,114 @@ def read_rows(source: Source, format: str | None, column: str | None) -> Rows:
     )
 
 
-def _format_of(source: Source, column: str | None) -> str:
-    if (suffix := PurePath(source.name).suffix.lower()) in SUFFIXES:
+def _format_of(source: Source, columns: Sequence[str]) -> str:
+    if (suffix := PurePath(PACKED_SUFFIX.sub("", source.name)).suffix.lower()) in SUFFIXES:
         return SUFFIXES[suffix]
-    if JSON_START.match(next(filter(str.strip, source.head), "x")):
-        return "jsonl"
-    return "csv" if column is not None or delimited.separators_in(source) else "lines"
+    if JSON_START.match(source.start) or (columns and re.fullmatch(r"\s*\[\s*]\s*", source.start)):
+        return "json"
+    is_table = columns or delimited.separators_in(source)
+    return "csv" if is_table or delimited.has_header(source, exported_csv.HEADER) else "lines"
 
 
-def _encoded(source: Source, pairs: Iterable[tuple[int, str, Any]]) -> Rows:
-    for number, key, value in pairs:
-        if key != key.strip():
-            source.note(number, "kept the spaces around a key")
+def _key_of(parts: Sequence[Any]) -> bytes:
+    """Several --key options make a tuple."""
+    return encode_key(parts[0] if len(parts) == 1 else tuple(parts))
+
+
+def _encoded(source: Source, pairs: Iterable[tuple[int, list[str], Any]]) -> Rows:
+    for number, parts, value in pairs:
+        for part in parts:
+            if part != part.strip():
+                source.note(number, "kept the spaces around a key")
         try:
-            row = encode_key(key), encode_value(value, None)
+            row = _key_of(parts), encode_value(value, None)
         except ValueError as error:
             raise source.error(number, error) from None
         yield row
 
 
-def _json_rows(source: Source, parse: Callable[[str], tuple[bytes, bytes]]) -> Rows:
-    for number, line in source.filled_lines():
+def _exported_table(source: Source) -> Rows:
+    for number, _, cells in delimited.records(source, exported_csv.HEADER[:1]):
         try:
-            if line.lstrip().startswith("["):
-                raise ValueError("expected one JSON object on each line, not an array")
-            row = parse(line)
+            row = exported_csv.row_of(cells)
         except json.JSONDecodeError as error:
-            cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-            raise source.error(number, f"expected one JSON object on each line: {cause}") from None
-        except RecursionError:
-            raise source.error(number, "a key or a value can nest at most 100 deep") from None
-        except (ValueError, TypeError) as error:
-            raise source.error(number, error) from None
+            cell = short_repr(error.doc, 40)
+            raise source.error(number, f"{cell} is not valid JSON: for text, put ' first") from None
+        except (ValueError, TypeError, RecursionError) as error:
+            raise source.error(number, _cause(error)) from None
         yield row
 
 
-def _row_of_object(member: str, line: str) -> tuple[bytes, bytes]:
-    """Somebody else's JSON, so nothing in it is a type mark."""
-    record = json.loads(line)
-    if not isinstance(record, dict):
-        raise ValueError(f"expected one JSON object on each line, not {short_repr(record, 40)}")
-    names = [member] if member in record else delimited.matching(record, member)
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        return f"expected one JSON object on each line: {cause}"
+    if isinstance(error, RecursionError):
+        return "a key or a value can nest at most 100 deep"
+    return str(error)
+
+
+class JsonRows:
+    """JSON objects, one on each line or all in an array. With no `members`, those of `export`."""
+
+    def __init__(self, source: Source, members: Sequence[str]) -> None:
+        self._source, self._members = source, members
+        self._line: Callable[[], int] = lambda: 1
+        self._decoder = json.JSONDecoder(object_pairs_hook=self._object, parse_float=self._float)
+
+    def rows(self) -> Rows:
+        self._source.allow_any_length()
+        in_array = self._source.start.lstrip().startswith("[")
+        try:
+            for record in self._elements() if in_array else self._lines():
+                yield self._row_of(record) if self._members else exported.row_of(record)
+        except UnicodeError:  # which names its own line
+            raise
+        except (ValueError, TypeError, RecursionError) as error:
+            raise self._source.error(self._line(), _cause(error)) from None
+
+    def _elements(self) -> Iterable[Any]:
+        array = JsonArray(self._source, self._decoder)
+        self._line = lambda: array.line
+        return array
+
+    def _lines(self) -> Iterator[Any]:
+        self._line = lambda: number
+        for number, line in self._source.filled_lines():  # noqa: B007  # `_line` reads it
+            if line.lstrip().startswith("["):
+                raise ValueError("expected one JSON object on each line, not an array")
+            yield self._decoder.decode(line)
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> Any:
+        members = dict(pairs)
+        if len(members) < len(pairs):
+            self._source.note(self._line(), "kept the last of an object's members of one name")
+        return members if self._members else exported.unmarked(members)  # others' JSON has no marks
+
+    def _float(self, text: str) -> float:
+        if math.isinf(number := float(text)):
+            self._source.note(self._line(), "took a number too large for a float to be infinite")
+        return number
+
+    def _row_of(self, record: Any) -> tuple[bytes, bytes]:
+        if not isinstance(record, dict):
+            raise ValueError(f"expected a JSON object, not {short_repr(record, 40)}")
+        names = [_member_name(record, member) for member in self._members]
+        if len(set(names)) < len(names):
+            raise ValueError(f"--key names {short_repr(Counter(names).most_common()[0][0])} twice")
+        for name in names:
+            if type(record[name]) not in (str, int, float) or record[name] == "":
+                raise ValueError(
+                    f"the row has no key: its {short_repr(name)} is "
+                    f"{short_repr(record[name], 40)}, where text or a number is needed"
+                )
+        return _key_of([record[name] for name in names]), encode_value(record, None)
+
+
+def _member_name(record: dict[str, Any], wanted: str) -> str:
+    names = [wanted] if wanted in record else delimited.matching(record, wanted)
     if not names:
-        raise ValueError(f"no member {short_repr(member)} among {short_repr(list(record))}")
+        raise ValueError(f"no member {short_repr(wanted)} among {short_repr(list(record))}")
     if len(names) > 1:
         raise ValueError(f"--key could mean any of {short_repr(names)}")
-    key = record[names[0]]
-    if type(key) not in (str, int) or key == "":
-        raise ValueError(
-            f"the row has no key: its {short_repr(names[0])} is {short_repr(key, 40)}, "
-            "where text or a whole number is needed"
-        )
-    return encode_key(key), encode_value(record, None)
+    return names[0]

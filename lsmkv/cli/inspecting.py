@@ -7,8 +7,16 @@ from dataclasses import asdict
 import click
 
 from lsmkv._text import printable
-from lsmkv.cli.arguments import literal_option, open_to_look, read_key, store_argument
-from lsmkv.cli.exported import line_of
+from lsmkv.cli.arguments import (
+    hint_at_literal,
+    json_option,
+    literal_option,
+    open_to_look,
+    read_key,
+    store_argument,
+)
+from lsmkv.cli.exported import record_of
+from lsmkv.cli.terminal import print_json
 from lsmkv.codec.keys import Key, encode_key
 from lsmkv.codec.values import encode_value
 from lsmkv.fs.files import map_whole
@@ -19,7 +27,7 @@ from lsmkv.tree.view import View
 from lsmkv.xray.dump import HEADING, kind_of, region_lines
 from lsmkv.xray.entries import value_of
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+REGION_MEMBERS = ("offset", "size", "name", "summary", "damage")
 
 
 @click.command()
@@ -34,6 +42,7 @@ def explain(path: str, key: str, literal: bool, as_json: bool) -> None:
     """
     wanted = read_key(key, literal)
     with open_to_look(path) as db:
+        hint_at_literal(db, wanted)
         view = db._view()
         print(_as_json(view, wanted) if as_json else explain_lookup(view, wanted, value_of))
 
@@ -41,7 +50,7 @@ def explain(path: str, key: str, literal: bool, as_json: bool) -> None:
 def _as_json(view: View, key: Key) -> str:
     """The key and the value are written as `export` writes them, so that no type is lost."""
     explanation = explain_lookup(view, key, lambda entry: entry)
-    row = json.loads(line_of(encode_key(key), explanation.value or encode_value(None, None)))
+    row = record_of(encode_key(key), explanation.value or encode_value(None, None))
     return json.dumps({**asdict(explanation), "value": None, **row})
 
 
@@ -62,27 +71,34 @@ def stats(path: str, as_json: bool) -> None:
 @click.option(
     "--at", type=click.IntRange(0), metavar="OFFSET", help="Show only the region that holds OFFSET."
 )
-def dump(path: str, brief: bool, as_bytes: bool, at: int | None) -> None:
+@json_option
+def dump(path: str, brief: bool, as_bytes: bool, at: int | None, as_json: bool) -> None:
     """Decode a table (.sst), a log (.wal), a MANIFEST or a saved filter.
 
     Damage is marked DAMAGED, and makes the exit status 1.
     """
-    if brief and as_bytes:
-        raise click.UsageError("give --brief or --bytes, not both")
+    if as_bytes and (brief or as_json):
+        raise click.UsageError(f"give {'--brief' if brief else '--json'} or --bytes, not both")
     path, data = _fetched(path) if URL_SCHEME.match(path) else (path, _contents(path))
     kind = kind_of(data, path)
     if at is not None and at >= len(data):
         raise ValueError(f"{path} has no offset {at}: it has {counted(len(data), 'byte')}")
-    print(f"{printable(os.path.basename(path))}: a {kind.name} of {counted(len(data), 'byte')}")
-    print(HEADING)
+    if not as_json:
+        name = printable(os.path.basename(path))
+        print(f"{name}: a {kind.name} of {counted(len(data), 'byte')}\n{HEADING}")
     detail = "bytes" if as_bytes else "brief" if brief else "entries"
-    damaged = []
+    damaged, shown = [], []
     for region in kind.regions(data, path):
         if at is None or region.offset <= at < region.offset + region.size:
-            for line in region_lines(region, detail):
-                print(line)
+            if as_json:
+                shown.append({name: getattr(region, name) for name in REGION_MEMBERS})
+            else:
+                for line in region_lines(region, detail):
+                    print(line)
         if region.damage:
             damaged.append(region.offset)
+    if as_json:
+        print_json({"kind": kind.name, "bytes": len(data), "regions": shown})
     if damaged:
         count = counted(len(damaged), "damaged region")
         raise click.ClickException(f"{path} has {count}, starting at offset {damaged[0]}")

@@ -1,22 +1,25 @@
-"""`lsmkv get`, `put`, `delete` and `scan`."""
+"""`lsmkv get`, `put`, `delete`, `scan` and `count`."""
 
 import sys
-from contextlib import suppress
-from itertools import chain, islice
 from typing import Any
 
 import click
 
 from lsmkv._text import printable, short_repr
 from lsmkv.cli.arguments import (
+    hint_at_literal,
+    json_option,
+    literal_hint,
     literal_option,
     open_to_look,
     open_to_write,
     read_key,
-    read_literal,
     store_argument,
 )
-from lsmkv.codec.keys import Key, decode_key, encode_key, key_range
+from lsmkv.cli.bounds import Bounds, bounds_options, order_options
+from lsmkv.cli.exported import is_serialized, record_of
+from lsmkv.cli.terminal import print_json
+from lsmkv.codec.keys import Key, decode_key, encode_key
 from lsmkv.codec.values import decode_value, encode_value
 from lsmkv.errors import SerializerError
 from lsmkv.store.store import Store
@@ -26,21 +29,24 @@ from lsmkv.store.store import Store
 @store_argument
 @click.argument("text", metavar="KEY")
 @literal_option
-def get(path: str, text: str, literal: bool) -> None:
+@json_option
+def get(path: str, text: str, literal: bool, as_json: bool) -> None:
     """Print the value of KEY.
 
     A pipe or a file gets text exactly, with a line end added, and bytes with nothing added.
     """
     key = read_key(text, literal)
     with open_to_look(path) as db:
-        try:
-            value = db[key]
-        except KeyError:
-            raise _not_found(db, key) from None
-        except SerializerError:
+        entry = db._find(encode_key(key))
+        if entry is None:
+            raise _not_found(db, key)
+        if as_json:
+            return print_json(record_of(encode_key(key), entry))
+        if is_serialized(entry):
             raise SerializerError(
                 "this value was written with a serializer, which the command line never runs"
-            ) from None
+            )
+        value = decode_value(entry, None)
     if literal or not isinstance(value, str | bytes):
         print(_shown(value, literal))
     elif sys.stdout.isatty():
@@ -60,9 +66,10 @@ def get(path: str, text: str, literal: bool) -> None:
 def put(path: str, key_text: str, value_text: str, literal: bool) -> None:
     """Set KEY to VALUE. A missing STORE is created."""
     key = read_key(key_text, literal)
-    value = read_literal(value_text) if literal else value_text
+    value = read_key(value_text, literal)
     encode_key(key), encode_value(value, None)  # so that a wrong one creates no store
     with open_to_write(path, create=True) as db:
+        hint_at_literal(db, key)
         db[key] = value
 
 
@@ -82,36 +89,25 @@ def delete(path: str, text: str, literal: bool) -> None:
 
 @click.command()
 @store_argument
-@click.option("--start", metavar="KEY", help="The lowest key to show.")
-@click.option("--stop", metavar="KEY", help="Show only keys below this one.")
-@click.option("--prefix", metavar="KEY", help="Show only keys that begin with this.")
-@click.option("--reverse", is_flag=True, help="Highest key first.")
-@click.option("--limit", type=click.IntRange(0, sys.maxsize), metavar="N", help="At most N pairs.")
-@literal_option
-def scan(
-    path: str,
-    start: str | None,
-    stop: str | None,
-    prefix: str | None,
-    reverse: bool,
-    limit: int | None,
-    literal: bool,
-) -> None:
+@bounds_options
+@order_options
+@json_option
+def scan(path: str, as_json: bool, **options: Any) -> None:
     """Print the pairs in key order, one a line.
 
-    A tab follows the key. This is for reading: for a program, use export.
+    A tab follows the key. This is for reading: for a program, add --json, or use export.
     """
-    bounds = [None if text is None else read_key(text, literal) for text in (start, stop, prefix)]
-    low, high = key_range(*bounds)
+    bounds = Bounds.of(**options)
     with open_to_look(path) as db:
         # Encoded rows, so that one value that needs a serializer does not end the listing.
-        rows = chain.from_iterable(db._view().mergers(low, high, reverse))
-        for key, entry in islice(rows, limit):
-            try:
-                value = _shown(decode_value(entry, None), literal)
-            except SerializerError:
-                value = "<written with a serializer>"
-            print(f"{_shown(decode_key(key), literal)}\t{value}")
+        for key, entry in bounds.rows(db):
+            if as_json:
+                print_json(record_of(key, entry))
+            elif is_serialized(entry):
+                print(f"{_shown(decode_key(key), bounds.literal)}\t<written with a serializer>")
+            else:
+                pair = decode_key(key), decode_value(entry, None)
+                print(*(_shown(part, bounds.literal) for part in pair), sep="\t")
 
 
 def _shown(value: Any, literal: bool) -> str:
@@ -121,12 +117,5 @@ def _shown(value: Any, literal: bool) -> str:
 
 
 def _not_found(db: Store, key: Key) -> click.ClickException:
-    """The likeliest cause is a key that reads the same and has another type, so look for one."""
-    message = f"no key {short_repr(key)}"
-    if isinstance(key, str):
-        for convert in (read_literal, str.encode):
-            with suppress(ValueError, TypeError):
-                if (other := convert(key)) in db:
-                    message += f", but there is {short_repr(other)}: name it with --literal"
-                    break
-    return click.ClickException(message)
+    hint = literal_hint(db, key)
+    return click.ClickException(f"no key {short_repr(key)}" + (f", but {hint}" if hint else ""))

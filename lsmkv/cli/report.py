@@ -4,7 +4,13 @@ from pathlib import Path
 
 import click
 
-from lsmkv.cli.arguments import literal_option, open_to_look, read_key, store_argument
+from lsmkv.cli.arguments import (
+    hint_at_literal,
+    literal_option,
+    open_to_look,
+    read_key,
+    store_argument,
+)
 from lsmkv.cli.pages import page_options, write_page
 from lsmkv.xray.report import render_report
 
@@ -22,5 +28,7 @@ def report(path: str, output: Path, launch: bool, keys: tuple[str, ...], literal
     """
     wanted = [read_key(key, literal) for key in keys]
     with open_to_look(path) as db:
+        for key in wanted:
+            hint_at_literal(db, key)
         page = render_report(db, wanted)
     write_page(page, output, launch)

@@ -1,38 +1,58 @@
 """The file that `load` reads: its lines of text, and errors that say where."""
 
-import io
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import chain
 from typing import TextIO
 
-from lsmkv._text import short_repr
+from lsmkv.cli.files import open_text, shown_name
 
 MAX_LINE_CHARS = 16 << 20
+PIECE_CHARS = 1 << 16  # the most in one read, so that a file with no line ends can stream too
 HEAD_LINES, HEAD_CHARS = 100, 1 << 20
 BYTE_ORDER_MARK = "\ufeff"
 UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 class Source:
-    """Lines that can be read once, as a pipe's can. The first few are in `head`, to look at."""
+    """Text that can be read once, as a pipe's can: by `pieces`, or else by `lines`.
 
-    def __init__(self, file: TextIO, name: str) -> None:
-        self.name = name
+    To look ahead there are `start`, the first text that is not blank, and `head`, the first lines.
+    """
+
+    def __init__(self, file: TextIO, name: str, quoting: bool = True) -> None:
+        self.name, self.quoting = name, quoting
         self.notes: dict[str, str] = {}
-        self._rest = self._read(file)
-        self.head: list[str] = []
-        chars = filled = 0
-        for line in self._rest:
-            self.head.append(line)
+        self.max_line_chars = MAX_LINE_CHARS
+        rest, ahead, self.start = self._read(file), [], ""
+        for piece in rest:
+            ahead.append(piece)
+            if piece.strip() or len(ahead) >= HEAD_CHARS:
+                self.start = piece
+                break
+        self.pieces: Iterator[str] = chain(ahead, rest)  # each is a line, or a part of a long one
+        self._lines = self._joined()
+
+    def allow_any_length(self) -> None:
+        """For the formats that have to carry the largest values."""
+        self.max_line_chars = sys.maxsize
+
+    @cached_property
+    def head(self) -> list[str]:
+        head, chars, filled = [], 0, 0
+        for line in self._lines:
+            head.append(line)
             chars += len(line)
             filled += not line.isspace()
             if filled == HEAD_LINES or chars >= HEAD_CHARS:
                 break
+        return head
 
     def lines(self) -> Iterator[str]:
-        return chain(self.head, self._rest)
+        return chain(self.head, self._lines)
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:
         """The lines that are not empty, each with its number and without its line end."""
@@ -48,34 +68,38 @@ class Source:
         if remark not in self.notes:
             self.notes[remark] = f"{self.name}, line {number}: {remark}"
 
+    def _joined(self) -> Iterator[str]:
+        for number, line in enumerate(self.pieces, 1):
+            parts, chars = [line], len(line)
+            while not parts[-1].endswith("\n") and (part := next(self.pieces, "")):
+                parts.append(part)
+                chars += len(part.removesuffix("\n"))
+                if chars > self.max_line_chars:
+                    raise self.error(number, f"longer than {self.max_line_chars:,} characters")
+            yield "".join(parts)
+
     def _read(self, file: TextIO) -> Iterator[str]:
-        number = 1
+        number, starts_line = 1, True
         try:
-            # A limit on each read, so that a file with no line ends is not taken into memory.
-            while line := file.readline(MAX_LINE_CHARS + 1):
-                if len(line) > MAX_LINE_CHARS and not line.endswith("\n"):
-                    if not line[:100].lstrip(BYTE_ORDER_MARK + " ").startswith("{"):
-                        raise self.error(number, f"longer than {MAX_LINE_CHARS:,} characters")
-                    line += file.readline()  # JSON, which has to carry the largest values
-                if not line.isascii() and UNDECODED.search(line):
+            while piece := file.readline(PIECE_CHARS):
+                if not piece.isascii() and UNDECODED.search(piece):
                     raise UnicodeError
-                if "\0" in line:  # UTF-16 can pass for UTF-8, with zeros between its letters
-                    raise self.error(number, "a zero byte: remove it, or try --encoding utf-16")
-                yield line.removeprefix(BYTE_ORDER_MARK)  # on any line, as files get joined
-                number += 1
+                if "\0" in piece:  # UTF-16 can pass for UTF-8, with zeros between its letters
+                    break
+                # On any line, as files get joined.
+                yield piece.removeprefix(BYTE_ORDER_MARK) if starts_line else piece
+                number += (starts_line := piece.endswith("\n"))
+            else:
+                return
+            cause = "a zero byte: remove it, or try --encoding utf-16"
         except UnicodeError:
-            raise self.error(
-                number,
-                f"not {file.encoding} text: name the encoding, "
-                "such as --encoding cp1252 or --encoding utf-16",
-            ) from None
+            cause = f"not {file.encoding} text: name the encoding, "
+            cause += "such as --encoding cp1252 or --encoding utf-16"
+        raise UnicodeError(str(self.error(number, cause)))
 
 
-def open_text(name: str, encoding: str) -> TextIO:
-    """Open a file, or "-". Bytes that do not decode come through, so that their line is known."""
-    try:
-        if name == "-":
-            return io.TextIOWrapper(sys.stdin.buffer, encoding, "surrogateescape")
-        return open(name, encoding=encoding, errors="surrogateescape")
-    except LookupError:
-        raise ValueError(f"--encoding {short_repr(encoding)} is not a text encoding") from None
+@contextmanager
+def open_source(name: str, encoding: str, quoting: bool) -> Iterator[Source]:
+    """Bytes that do not decode come through, so that the error can name their line."""
+    with open_text(name, encoding, "surrogateescape") as file:
+        yield Source(file, shown_name(name), quoting)

@@ -1,7 +1,8 @@
-"""What goes to standard error: progress and messages. Standard output is for results alone."""
+"""How commands print. Progress and messages go to standard error, and results alone to output."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,6 +19,11 @@ T = TypeVar("T")
 def tell(message: str) -> None:
     """Write one line to standard error. Users' text in it is shown, never obeyed."""
     click.echo(printable(message), err=True)
+
+
+def print_json(result: object) -> None:
+    """One line of strict JSON. It is ASCII, so it reads the same in any locale."""
+    print(json.dumps(result, allow_nan=False))
 
 
 def progress(

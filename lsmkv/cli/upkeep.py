@@ -7,8 +7,9 @@ import click
 
 from lsmkv import location
 from lsmkv.backup.copying import Progress, back_up
-from lsmkv.cli.arguments import open_to_look, open_to_write, store_argument
-from lsmkv.cli.terminal import progress
+from lsmkv.cli.arguments import json_option, open_to_look, open_to_write, store_argument
+from lsmkv.cli.exported import marked
+from lsmkv.cli.terminal import print_json, progress
 from lsmkv.store.wording import size_text
 from lsmkv.tree.shape import data_bytes
 from lsmkv.upkeep.repair import repair_files
@@ -20,7 +21,8 @@ DAMAGE_FOUND = 1
 
 @click.command()
 @store_argument
-def verify(path: str) -> None:
+@json_option
+def verify(path: str, as_json: bool) -> None:
     """Read all of a store, and list any damage.
 
     It changes nothing, and can run while a program writes. The exit status is 1 if there is damage.
@@ -28,7 +30,10 @@ def verify(path: str) -> None:
     survey = Survey(location.open_folder(path, mapped=False))
     with _progress("verify", survey.size_bytes) as advance:
         report = verify_files(survey, advance)
-    click.echo(report)
+    if as_json:
+        print_json({"ok": report.ok, **vars(report)})
+    else:
+        click.echo(report)
     if not report.ok:
         raise click.exceptions.Exit(DAMAGE_FOUND)
 
@@ -36,7 +41,8 @@ def verify(path: str) -> None:
 @click.command()
 @store_argument
 @click.argument("destination")
-def repair(path: str, destination: str) -> None:
+@json_option
+def repair(path: str, destination: str, as_json: bool) -> None:
     """Save what is sound in a damaged store to a new one.
 
     STORE is left as it is. DESTINATION must be new or an empty folder. The exit status is 1 if any
@@ -45,21 +51,29 @@ def repair(path: str, destination: str) -> None:
     survey = Survey(location.open_folder(path, mapped=False))
     with _progress("repair", 2 * survey.size_bytes) as advance:  # check, then copy
         report = repair_files(survey, location.open_folder(destination), advance)
-    click.echo(report)
+    if as_json:
+        ranges = [marked(vars(keys)) for keys in report.suspect_ranges]
+        print_json({**vars(report), "suspect_ranges": ranges})
+    else:
+        click.echo(report)
     if report.suspect_ranges:
         raise click.exceptions.Exit(DAMAGE_FOUND)
 
 
 @click.command()
 @store_argument
-def compact(path: str) -> None:
+@json_option
+def compact(path: str, as_json: bool) -> None:
     """Give back the space of overwritten, deleted and expired keys."""
     with open_to_write(path) as db:
         before, total = db.stats().disk_bytes, data_bytes(db._handle.manifest.tables)
         with _progress("compact", total) as advance:
             db._handle.writer.compact(advance)
         after = db.stats().disk_bytes
-    click.echo(f"Compacted {size_text(before)} to {size_text(after)}.")
+    if as_json:
+        print_json({"bytes_before": before, "bytes_after": after})
+    else:
+        click.echo(f"Compacted {size_text(before)} to {size_text(after)}.")
 
 
 @click.command()
