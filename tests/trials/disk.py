@@ -124,7 +124,7 @@ class Disk:
         )
 
     def _with(self, directories):
-        disk = Disk(directories)
+        disk = type(self)(directories)
         disk.sync_sites, disk.ignored_sync_site = self.sync_sites, self.ignored_sync_site
         return disk
 
@@ -287,7 +287,9 @@ class Mutex:
             self.disk.locked.mutexes.discard(self)
             self.disk.freed.notify_all()
 
-    close = release
+    def close(self):
+        self.closed = True
+        self.release()
 
 
 class Reader:
@@ -331,4 +333,5 @@ class Writer:
         self.disk.sync(self.name, self.file.sync, drop_pages)
 
     def close(self):
+        self.closed = True
         self.disk.call("close", self.name, lambda: None)
