@@ -55,7 +55,7 @@ def core(open_db, path, count):
     db.close()
     user_bytes = count * (data.KEY_BYTES + data.VALUE_BYTES)
     results["write amplification"] = written / user_bytes
-    results["space amplification"] = size / user_bytes
+    results["disk use"] = size / user_bytes
     return results
 
 

@@ -6,7 +6,7 @@ import sqlite3
 from importlib.metadata import version
 
 PACKAGES = ("plyvel", "rocksdict", "lmdb", "diskcache", "sqlitedict")
-NOT_CHARTED = ("amplification", "open")
+NOT_CHARTED = ("amplification", "disk use", "open")
 
 
 def versions():

@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "lsmkv"
 TOP_DOWN = ["cli", "dask", "xray", "upkeep", "store", "backup", "engine", "compaction", "tree"]
-TOP_DOWN += ["table", "filters", "codec", "location", "remote", "fs"]
+TOP_DOWN += ["table", "filters", "drawing", "codec", "location", "remote", "fs"]
 
 
 def imports_of(path):

@@ -91,6 +91,14 @@ class Saveable:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.nbytes:,} bytes>"
 
+    def _repr_svg_(self) -> str:
+        """Jupyter calls this to draw the filter."""
+        from lsmkv.drawing.slots import Array, draw_slots
+
+        parts = self._contents().arrays
+        arrays = [Array(shape.slots, shape.slot_bits, data) for shape, data in parts]
+        return draw_slots(repr(self).strip("<>"), arrays)
+
 
 def read_contents(path: Path) -> Contents:
     """Read a filter of any kind. Memory follows the real size of the file, whatever it claims."""

@@ -1,88 +1,37 @@
 """The course shows what the engine really does, and quotes its source as it really is.
 
-After a change to the engine that moves a figure, `python tests/test_course.py` rewrites the outputs
-that the lessons show. Read the diff, and the prose around it.
+`python docs/course/tools` rewrites the outputs, the pictures and the notebooks.
 """
 
 import ast
-import contextlib
-import io
 import os
 import re
-import shlex
-import subprocess
 import sys
-import tempfile
 import textwrap
-import traceback
-import warnings
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-COURSE = ROOT / "docs" / "course"
+sys.path.append(str(ROOT / "docs" / "course" / "tools"))
+
+from lessons import (  # noqa: E402
+    ANSWER,
+    BLOCK,
+    COURSE,
+    LESSONS,
+    PICTURES,
+    outputs_in,
+    rerun,
+    stale_figures,
+)
+from notebooks import NOTEBOOKS, notebook_of, notebook_path  # noqa: E402
+
 PAGES = sorted(COURSE.glob("*.md"))
-LESSONS = [page for page in PAGES if page.stem != "README"]
-
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 POINTER = re.compile(r"`([\w.]+)`\s+in\s+\[([\w/]+\.py)\]\(([^)]+)\)")
-FIGURE = r"(?<![\w.,])\d(?:[\d,.]*\d)?%?"
-WORD = re.compile(r"[A-Za-z_]{3,}")  # longer than a byte in hex
-
-# The shell's `lsmkv` is the one that is being tested, wherever it is installed.
-SHELL_PRELUDE = f'lsmkv() {{ {shlex.quote(sys.executable)} -m lsmkv "$@"; }}\n'
+CURE = "run: python docs/course/tools"
 
 each_lesson = pytest.mark.parametrize("page", LESSONS, ids=lambda page: page.stem)
-
-
-def run_python(source, names):
-    """What the interactive prompt would print."""
-    with contextlib.redirect_stdout(io.StringIO()) as output, warnings.catch_warnings():
-        warnings.simplefilter("error")  # a learner would see it, and the page would not show it
-        try:
-            exec(compile(source, "<lesson>", "single"), names)
-        except Exception as error:
-            print("Traceback (most recent call last):\n  ...")
-            print(traceback.format_exception_only(error)[-1], end="")
-    return output.getvalue().replace(os.getcwd(), "...")
-
-
-def run_command(command):
-    """What the terminal would show."""
-    environment = {**os.environ, "PYTHONUTF8": "1", "COLUMNS": "100"}
-    merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
-    done = subprocess.run(SHELL_PRELUDE + command, shell=True, env=environment, **merged)
-    return done.stdout.replace(os.getcwd(), "...")
-
-
-def rerun_python(block, names):
-    for typed, shown in re.findall(r"(?m)^(>>> .*\n(?:\.\.\..*\n)*)((?:(?!>>> ).*\n)*)", block):
-        yield typed, shown, run_python(re.sub(r"(?m)^(>>>|\.\.\.) ?", "", typed), names)
-
-
-def rerun_commands(block):
-    for typed, shown in re.findall(r"(?m)^(\$ .*\n)((?:(?!\$ ).*\n)*)", block):
-        yield typed, shown, run_command(typed[2:])
-
-
-def followed(text):
-    """`text` with the outputs of a run here, and the examples in which more than figures moved."""
-    names, reworded = {"__name__": "__main__"}, []
-
-    def rerun(match):
-        language, block = match.groups()
-        if language not in ("pycon", "console"):
-            return match[0]
-        body = ""
-        examples = rerun_python(block, names) if language == "pycon" else rerun_commands(block)
-        for typed, shown, output in examples:
-            body += typed + re.sub(r"(?m) +$", "", output)
-            if WORD.findall(shown) != WORD.findall(output):
-                reworded.append(typed + output)
-        return f"```{language}\n{body}```"
-
-    return BLOCK.sub(rerun, text), reworded
 
 
 def source_of(name, path):
@@ -119,22 +68,16 @@ def is_quoted_from(quote, source):
     return True
 
 
-def stale_figures(text):
-    """The figures that the prose sets in bold, and that no output of their section shows."""
-    stale = []
-    for section in re.split(r"(?m)^## ", text):
-        blocks = [body for kind, body in BLOCK.findall(section) if kind in ("pycon", "console")]
-        shown = re.findall(FIGURE, re.sub(r"(?m)^(>>>|\.\.\.|\$) .*", "", "".join(blocks)))
-        quoted = re.findall(rf"\*\*({FIGURE})\*\*", BLOCK.sub("", section))
-        stale += [figure for figure in quoted if figure not in shown]
-    return stale
-
-
 @each_lesson
 def test_a_lesson_shows_what_a_learner_will_see_and_can_be_repeated(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
-    assert followed(text)[0] == text, "if only figures moved, run: python tests/test_course.py"
+    run = rerun(text)
+    assert run.text == text, f"if only figures moved, {CURE}"
+    assert run.pictures
+    assert run.pictures == {name: (PICTURES / name).read_text("utf-8") for name in run.pictures}, (
+        CURE
+    )
     cleared = re.findall(r"(?m)^\$ rm -rf (.*)", text)
     assert set(os.listdir()) == set("".join(cleared).split())
 
@@ -164,9 +107,78 @@ def test_quoted_source_is_in_the_function_that_was_last_named(page):
         assert is_quoted_from(quote[2], source_of(name, COURSE / target)), f"{name}:\n{quote[2]}"
 
 
+@each_lesson
+def test_every_exercise_has_an_answer_that_is_run(page):
+    text = page.read_text(encoding="utf-8")
+    answers = ANSWER.findall(text)
+    assert len(answers) == len(re.findall(r"(?m)^\*\*[A-Z]\.\*\*", text)) > 0
+    assert [question for question, answer in answers if not any(outputs_in(answer))] == []
+
+
+def test_every_picture_and_notebook_belongs_to_a_lesson():
+    text = "".join(page.read_text(encoding="utf-8") for page in LESSONS)
+    assert set(os.listdir(PICTURES)) == set(re.findall(r"images/course/([\w.-]+)", text))
+    assert set(NOTEBOOKS.glob("*.ipynb")) == set(map(notebook_path, LESSONS))
+
+
+@each_lesson
+def test_a_notebook_is_made_from_its_lesson_and_its_links_lead_to_files(page):
+    notebook = notebook_path(page).read_text(encoding="utf-8")
+    assert notebook == notebook_of(page.read_text(encoding="utf-8")), CURE
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", notebook)
+    assert targets and [target for target in targets if not (NOTEBOOKS / target).exists()] == []
+
+
+@pytest.mark.slow
+@each_lesson
+def test_a_notebook_runs_in_jupyter_and_prints_what_its_lesson_shows(page, tmp_path, monkeypatch):
+    nbclient = pytest.importorskip("nbclient")
+    nbformat = pytest.importorskip("nbformat")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    notebook = nbformat.read(notebook_path(page), as_version=4)
+    nbformat.validate(notebook)
+    nbclient.execute(notebook)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    drawings = [output for output in outputs if "image/svg+xml" in output.get("data", {})]
+    text = page.read_text(encoding="utf-8")
+    assert len(drawings) == text.count('.svg "')
+    printed = "".join(as_shown(output) for output in outputs if output not in drawings)
+    shown = "".join(outputs_in(text))
+    assert squeezed(printed) == squeezed(
+        re.sub(r"Traceback.*\n.*\n[\w.]*\.|\.\.\.(?=/)", "", shown)
+    )
+
+
+def as_shown(output):
+    if output.output_type == "error":
+        return re.sub(r"/\S*/lsmkv-lesson-\w+", "", f"{output.ename}: {output.evalue}")
+    return output.text if output.output_type == "stream" else output.data["text/plain"]
+
+
+def squeezed(text):
+    """Jupyter breaks long values into lines of its own."""
+    return "".join(text.split())
+
+
+def test_a_repeated_position_is_explained_where_it_first_shows():
+    text = (COURSE / "1-bloom-filter.md").read_text(encoding="utf-8")
+    assert '>>> guests.positions("eve")\n[2, 2, 5]' in text
+    assert "names repeat a position" in "".join(outputs_in(text))
+
+
+def test_space_amplification_has_one_meaning():
+    """The benchmarks' bytes on disk for each byte put are another ratio, under another name."""
+    for path in [ROOT / "docs" / "benchmarks.md", *(ROOT / "benchmarks").glob("*.py")]:
+        assert not re.search(r'(\| |")space amplification', path.read_text(encoding="utf-8")), path
+    outputs = "".join(outputs_in((COURSE / "6-compaction.md").read_text(encoding="utf-8")))
+    estimate = float(re.search(r"space about ([\d.]+)", outputs)[1])
+    assert float(re.search(r"was really ([\d.]+)", outputs)[1]) == pytest.approx(estimate, rel=0.15)
+
+
 def test_wrong_outputs_are_corrected_and_a_change_of_words_is_reported():
     page = "```pycon\n>>> 1 + 1\n{}\n>>> 1 < 2\n{}\n```\n```console\n$ echo 4\n{}\n```"
-    assert followed(page.format(3, False, 5)) == (page.format(2, True, 4), [">>> 1 < 2\nTrue\n"])
+    assert rerun(page.format(3, False, 5))[:2] == (page.format(2, True, 4), [">>> 1 < 2\nTrue\n"])
 
 
 def test_a_stale_figure_or_quote_is_noticed():
@@ -180,22 +192,8 @@ def test_a_stale_figure_or_quote_is_noticed():
     assert not is_quoted_from("c()\n...\na()\n", source)
 
 
-def rewrite(pages):
-    """Bring the shown outputs up to date. Returns 1 if some prose needs a look."""
-    status = 0
-    for page in pages:
-        text = page.read_text(encoding="utf-8")
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            new, reworded = followed(text)
-        page.write_text(new, encoding="utf-8")
-        print(page.name, "is unchanged" if new == text else "is rewritten")
-        notes = [f"this now says something else:\n{example}" for example in reworded]
-        notes += [f"the prose still says **{figure}**" for figure in stale_figures(new)]
-        for note in notes:
-            print(f"  {note}")
-            status = 1
-    return status
-
-
-if __name__ == "__main__":
-    sys.exit(rewrite([Path(name).resolve() for name in sys.argv[1:]] or LESSONS))
+def test_an_answer_whose_figure_differs_from_its_run_is_noticed():
+    answer = "{}\n```pycon\n>>> f(2)\n3.0\n```\n"
+    exercise = f"**A.** Of 9?\n<details><summary>Answer</summary>\n{answer}</details>"
+    assert stale_figures(exercise.format("About 2.")) == ["2"]
+    assert stale_figures(exercise.format("It is 3.0 of the 9, as in lesson 4.")) == []

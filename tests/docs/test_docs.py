@@ -15,6 +15,7 @@ import lsmkv
 ROOT = Path(__file__).resolve().parents[2]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+NO_LESSONS = [page for page in PAGES if not page.match("course/[0-9]*")]  # see test_course.py
 MODULES = [module.name for module in pkgutil.walk_packages(lsmkv.__path__, "lsmkv.")]
 
 
@@ -33,7 +34,7 @@ def run(text, name, names):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if "```pycon" in page.read_text(encoding="utf-8")],
+    [page for page in NO_LESSONS if "```pycon" in page.read_text(encoding="utf-8")],
     ids=lambda page: page.stem,
 )
 def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
