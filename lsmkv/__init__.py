@@ -12,12 +12,13 @@ from lsmkv.errors import (
     ReadOnlyError,
     SerializerError,
 )
-from lsmkv.store.batch import Batch, Transaction
+from lsmkv.store.batch import Batch
 from lsmkv.store.explain import Explanation, Step
 from lsmkv.store.opening import open
 from lsmkv.store.snapshot import Snapshot
 from lsmkv.store.stats import LevelStats, Stats
 from lsmkv.store.store import Store
+from lsmkv.store.transaction import Transaction
 from lsmkv.upkeep.repair import KeyRange, RepairReport, repair
 from lsmkv.upkeep.verify import VerifyReport, verify
 

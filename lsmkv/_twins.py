@@ -1,8 +1,8 @@
 """The one place that chooses between plain Python and its compiled twins.
 
 Plain Python is the specification. A function or class marked `@twin` has a Cython version of the
-same name in the `.pxi` file beside it, which gives the same results faster. When you read the
-source, ignore the mark.
+same name in the `.pxi` file beside it, which gives the same results faster. A class marked
+`@hot_methods` has such versions of a few of its methods. When you read the source, ignore both.
 """
 
 import os
@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T", bound=Callable[..., Any])
+C = TypeVar("C", bound=type[Any])
 
 # The plain versions by name. Kernels hand them the rare cases, and tests compare the two.
 PLAIN: dict[str, Any] = {}
@@ -38,3 +39,14 @@ def twin(plain: T) -> T:
     """Stand the compiled version in for `plain`, where the kernels are in use."""
     PLAIN[plain.__name__] = plain
     return plain if _kernels is None else getattr(_kernels, plain.__name__)
+
+
+def hot_methods(plain: C) -> C:
+    """Let the kernel class `Hot<name>` override some methods of `plain`, and hold some fields."""
+    PLAIN[plain.__name__] = plain
+    if _kernels is None:
+        return plain
+    bases = getattr(_kernels, f"Hot{plain.__name__}"), plain
+    names = {name: getattr(plain, name) for name in ("__module__", "__qualname__", "__doc__")}
+    metaclass: Any = type(plain)
+    return cast(C, metaclass(plain.__name__, bases, names))

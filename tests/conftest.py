@@ -87,5 +87,11 @@ def clock(monkeypatch):
 def file_reads(monkeypatch):
     """The size of each read from a file, for stores that are opened with `mmap=False`."""
     sizes, pread = [], os.pread
-    monkeypatch.setattr(os, "pread", lambda fd, size, at: sizes.append(size) or pread(fd, size, at))
+
+    def counted(fd, size, at):
+        data = pread(fd, size, at)
+        sizes.append(len(data))
+        return data
+
+    monkeypatch.setattr(os, "pread", counted)
     return sizes

@@ -47,7 +47,7 @@ def flip(file, offset, bit=0):
 def tables_of(path):
     """What the manifest says of each table, from the newest to the oldest."""
     with lsmkv.open(path, readonly=True) as db:
-        return db._handle.manifest.tables
+        return db._engine.version().manifest.tables
 
 
 def largest_table(path):

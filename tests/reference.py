@@ -86,16 +86,16 @@ def scan_of(pairs, reverse=False, **bounds):
 
 
 def shape_of(db):
-    return db._handle.manifest.runs
+    return db._engine.version().manifest.runs
 
 
 def tables_of(db):
-    return db._handle.manifest.tables
+    return db._engine.version().manifest.tables
 
 
 def check_tree(db):
     """The rules that lookups and compactions rely on, checked against the tables' real rows."""
-    runs = db._present.state.runs
+    runs = db._engine.version().runs
     for newer, older in pairwise(runs):
         assert newer.level < older.level or newer.level == older.level == 0
     for run in runs:

@@ -114,7 +114,7 @@ def test_a_filter_is_read_whole(files, name):
 def test_the_fixtures_hold_what_they_are_there_for(frozen):
     for name in "plain", "lz4", "zstd":
         with lsmkv.open(FIXTURES / frozen / name, readonly=True) as db:
-            manifest = db._handle.manifest
+            manifest = db._engine.version().manifest
         assert len({run.level for run in manifest.runs}) >= 2
         assert any(table.tombstones for table in manifest.tables)
         assert any(table.range_tombstones for table in manifest.tables)

@@ -6,6 +6,7 @@ import sys
 from array import array
 from functools import partial
 from itertools import accumulate
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -17,12 +18,15 @@ from lsmkv._twins import PLAIN
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, encode_key
 from lsmkv.codec.values import encode_value
+from lsmkv.engine.log_format import batch_record, mark_record
+from lsmkv.engine.status import State, Status
 from lsmkv.table.block import pack_block, sort_rows
 from lsmkv.table.frame import LZ4, NONE, ZSTD, frame
 from lsmkv.table.layout import HEADER_BYTES
 from lsmkv.table.writer import LARGE_ENTRY_BYTES
-from lsmkv.tree.memtable import BlockRun
-from lsmkv.tree.view import Gate
+from lsmkv.tree.memtable import Memtable
+from lsmkv.tree.memtable_view import sort_memtable
+from lsmkv.tree.runs import BlockRun
 
 kernels = pytest.importorskip("lsmkv._kernels") if lsmkv.compiled else None
 pytestmark = pytest.mark.skipif(not lsmkv.compiled, reason="there are no twins in the plain build")
@@ -56,9 +60,9 @@ def outcome(call):
         return type(error), str(error)
 
 
-def agree(name, use):
+def agree(name, use, compiled=None):
     """`use` gets each version in turn."""
-    compiled, plain = getattr(kernels, name), PLAIN[name]
+    compiled, plain = compiled or getattr(kernels, name), PLAIN[name]
     assert compiled is not plain
     assert outcome(partial(use, compiled)) == outcome(partial(use, plain))
 
@@ -116,18 +120,39 @@ def test_blocks_are_searched_alike(pair, stranger):
 
 
 @given(rows, rows, st.integers(0, 40))
-def test_memtables_keep_the_same_versions(first, second, sequence):
+def test_memtables_keep_the_same_rows(first, second, sequence):
     def use(kind):
-        versions, wanted = kind(), list(dict.fromkeys(second[0]))
+        kept = kind()
         return (
-            [versions.add(*first), versions.add(*second), len(versions)],
-            [versions.get(key, sequence) for key in first[0] + wanted],
-            versions.journal(3, sequence),
-            versions.block(wanted, sequence),
-            versions.sorted_block(sequence),
+            [kept.add(*first), kept.add(*second), len(kept), kept.count()],
+            [kept.get(key, sequence) for key in first[0] + second[0]],
+            [kept.sorted_block(start, sequence) for start in (0, 3, 50)],
         )
 
-    agree("Versions", use)
+    def use_memtable(kind):
+        memtable = kind()
+        memtable.apply(*first, 50)
+        memtable.apply(*second, 99)
+        return list(map(memtable.get, first[0] + second[0])), memtable.size_bytes
+
+    agree("Rows", use)
+    agree("Memtable", use_memtable, compiled=Memtable)
+
+
+@given(st.lists(rows | st.none(), max_size=4), st.data())
+def test_logs_replay_alike(batches, data):
+    log = b""
+    for pair in batches:
+        place = 7, 36 + len(log)
+        log += mark_record((7, 36), *place) if pair is None else batch_record(*pair, *place)
+    log = data.draw(damaged(st.just(log)))
+
+    def replay(apply_records):
+        memtable = Memtable(7, 36)
+        apply_records(memtable, log, "path")
+        return memtable.sequence, memtable.log_bytes, sort_memtable(memtable).block
+
+    agree("apply_records", replay)
 
 
 @given(st.sets(raw_keys, max_size=12), st.sampled_from([0, 7, 8, 63, 64, 600]), st.data())
@@ -148,10 +173,17 @@ def test_indexes_locate_alike(some, more, data):
 @given(st.lists(blocks, max_size=4), raw_keys, raw_keys, st.booleans(), st.integers(1, 200))
 def test_runs_merge_alike(runs, start, stop, keep_dead, size):
     def merge(merger_type, span, reverse):
-        arguments = list(map(BlockRun, runs)), *span, reverse, 100.0, keep_dead
+        arguments = list(map(BlockRun, runs)), *span, reverse, 100.0, keep_dead, size % 3
         by_rows, by_blocks = merger_type(*arguments), merger_type(*arguments)
         taken = [] if reverse else list(iter(partial(by_blocks.take, size), None))
-        return by_rows.peek(), by_rows.peek(), list(by_rows), by_rows.skipped, taken
+        return (
+            by_rows.peek(),
+            by_rows.peek(),
+            list(by_rows),
+            by_rows.skipped,
+            by_rows.reached,
+            taken,
+        )
 
     for span in (start, stop), (BEFORE_ALL, AFTER_ALL * 99):
         for reverse in False, True:
@@ -164,7 +196,7 @@ def test_scans_decode_and_fail_alike(pairs, part):
 
     def read(scan_type):
         merger = kernels.Merger([run], BEFORE_ALL, AFTER_ALL, False, 100.0, False)
-        scan = scan_type(iter([merger]), part, None, Gate())
+        scan = scan_type(iter([merger]), part, None, Status(State.READ_ONLY))
         return [outcome(partial(next, scan, None)) for _ in range(5)]
 
     agree("Scan", read)
@@ -172,16 +204,17 @@ def test_scans_decode_and_fail_alike(pairs, part):
 
 @given(st.lists(st.tuples(keys | st.floats(), values), max_size=3), st.booleans())
 def test_batches_gather_alike(pairs, is_open):
-    def gather(rows_type):
-        batch = rows_type(None)
-        batch._keys = [] if is_open else None
+    def gather(batch_type):
+        batch = batch_type(mock.Mock(), None)
+        if is_open:
+            batch.__enter__()
         for key, value in pairs:
             batch[key] = value
             batch.delete(key)
             batch.put(key, value)
-        return batch._keys, batch._entries, batch._size_bytes
+        return is_open and (batch._writes.keys, batch._writes.entries, batch._writes._size_bytes)
 
-    agree("Rows", gather)
+    agree("Batch", gather, compiled=lsmkv.Batch)
 
 
 @pytest.mark.parametrize("options", [{}, {"bits_per_key": 0}, {"bits_per_key": 2, "mmap": False}])
@@ -192,7 +225,7 @@ def test_lookups_find_and_count_alike(open_in_memory, options):
         if n % 50 == 48:
             db.delete(n)
             db.delete_range(start=n // 2, stop=n // 2 + 9)
-    state, asked = db._present.state, list(map(encode_key, range(-5, 610)))
+    state, asked = db._engine.version(), list(map(encode_key, range(-5, 610)))
 
     def look(lookup_type):
         counters = kernels.Counters()

@@ -5,13 +5,13 @@ way. The manifest goes last: until it is there, the folder does not open as a st
 """
 
 import errno
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 
 from lsmkv.backup import publishing
-from lsmkv.compaction.output import Output, no_progress, write_run
-from lsmkv.engine.handle import Handle
+from lsmkv.compaction.output import Output, Progress, no_progress, write_run
+from lsmkv.engine.engine import Engine
 from lsmkv.fs import Folder
 from lsmkv.table.layout import table_name
 from lsmkv.tree import shape as shapes
@@ -19,24 +19,22 @@ from lsmkv.tree.manifest import COPIES, DRAFT, LOCK, Manifest, numbers_of, write
 from lsmkv.tree.runs import SortedRun
 from lsmkv.tree.settings import Settings
 
-Progress = Callable[[int], object]
 
-
-def back_up(handle: Handle, folder: Folder, progress: Progress = no_progress) -> None:
+def back_up(engine: Engine, folder: Folder, progress: Progress = no_progress) -> None:
     """Copy the present moment of an open store. It takes no lock there, so writes go on."""
-    view, manifest = handle.present.view(), handle.manifest
+    view = engine.view()
+    manifest = view.version.manifest
 
     def report(done_bytes: int) -> None:
-        if handle.present.gate.refuse:
-            handle.present.gate.refuse()
+        engine.status.check_readable()
         progress(done_bytes)
 
     size_bytes = shapes.data_bytes(manifest.tables)
     if folder.is_remote:
-        _publish(folder, view.runs, manifest.settings, size_bytes, report)
+        _publish(folder, view.sorted_runs(), manifest.settings, size_bytes, report)
         return
     with claimed(folder):
-        write_store(folder, view.runs, manifest.settings, size_bytes, report)
+        write_store(folder, view.sorted_runs(), manifest.settings, size_bytes, report)
 
 
 def _publish(

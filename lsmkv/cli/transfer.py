@@ -121,7 +121,7 @@ def _is_vacant(path: str) -> bool:
 def _load_into(path: str, rows: Rows) -> int:
     """Returns how many different keys the rows have."""
     with open_to_write(path, create=True) as db:
-        return db._load_rows(rows)
+        return db._engine.bulk_load(rows)
 
 
 def _load_new(path: str, rows: Rows) -> int:

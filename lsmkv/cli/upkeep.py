@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import click
 
 from lsmkv import location
-from lsmkv.backup.copying import Progress, back_up
+from lsmkv.backup.copying import back_up
 from lsmkv.cli.arguments import json_option, open_to_look, open_to_write, store_argument
 from lsmkv.cli.exported import marked
 from lsmkv.cli.terminal import print_json, progress
+from lsmkv.compaction.output import Progress
 from lsmkv.store.wording import size_text
 from lsmkv.tree.shape import data_bytes
 from lsmkv.upkeep.repair import repair_files
@@ -66,9 +67,9 @@ def repair(path: str, destination: str, as_json: bool) -> None:
 def compact(path: str, as_json: bool) -> None:
     """Give back the space of overwritten, deleted and expired keys."""
     with open_to_write(path) as db:
-        before, total = db.stats().disk_bytes, data_bytes(db._handle.manifest.tables)
+        before, total = db.stats().disk_bytes, data_bytes(db._engine.version().manifest.tables)
         with _progress("compact", total) as advance:
-            db._handle.writer.compact(advance)
+            db._engine.compact(advance)
         after = db.stats().disk_bytes
     if as_json:
         print_json({"bytes_before": before, "bytes_after": after})
@@ -85,9 +86,9 @@ def backup(path: str, destination: str) -> None:
     DESTINATION must be new or an empty folder. The copy is compacted, and opens as a store.
     """
     with open_to_look(path) as db:
-        total = data_bytes(db._handle.manifest.tables)
+        total = data_bytes(db._engine.version().manifest.tables)
         with _progress("backup", total) as advance:
-            back_up(db._handle, location.open_folder(destination), advance)
+            back_up(db._engine, location.open_folder(destination), advance)
 
 
 @contextmanager

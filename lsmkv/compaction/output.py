@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import call
+from typing import Any
 
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
 from lsmkv.fs import Folder
@@ -16,6 +18,8 @@ from lsmkv.tree.runs import SortedRun, entries_between, numbers_between, segment
 
 CHUNK_BYTES = 2 << 20  # large, as a kernel may wait for the GIL after each
 
+Progress = Callable[[int], object]  # is told of each chunk's bytes, and may raise to end the work
+
 
 def no_progress(done_bytes: int) -> None:
     """For a caller that does not care how far the work has come."""
@@ -23,18 +27,23 @@ def no_progress(done_bytes: int) -> None:
 
 @dataclass(frozen=True)
 class Output:
-    """Where new tables go. `progress` is told of each chunk, and may raise to end the work."""
+    """Where new tables go."""
 
     folder: Folder
     numbers: Iterator[int]
     compression: str
-    progress: Callable[[int], object] = no_progress
+    progress: Progress = no_progress
     durable: bool = True  # False for scratch tables, which no manifest will name
     filters: FilterChoice = BLOOM_ONLY
+    guard: Callable[[Callable[[], Any]], Any] = call  # makes each change to the folder, or refuses
 
     def new_table(self) -> TableWriter:
-        number = next(self.numbers)
-        return TableWriter(self.folder, number, self.compression, self.durable, self.filters)
+        def create() -> TableWriter:
+            number = next(self.numbers)
+            return TableWriter(self.folder, number, self.compression, self.durable, self.filters)
+
+        writer: TableWriter = self.guard(create)
+        return writer
 
 
 def write_run(

@@ -35,8 +35,8 @@ from lsmkv.store.opening import check_serializer
 from lsmkv.table.block import ROW_OVERHEAD_BYTES, key_at, offset_at, row_count
 from lsmkv.table.layout import TableInfo
 from lsmkv.tree import shape as shapes
-from lsmkv.tree.memtable import BlockRun
 from lsmkv.tree.merge import Merger, Row
+from lsmkv.tree.runs import BlockRun
 from lsmkv.tree.settings import Settings
 
 CHUNK_BYTES = 64 << 20  # rows that are sorted in one go, with what Python spends on them

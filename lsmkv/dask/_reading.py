@@ -19,7 +19,9 @@ from dask.bag import Bag
 from lsmkv import fs, location
 from lsmkv.codec.keys import Key, key_range
 from lsmkv.codec.values import Serializer
-from lsmkv.engine.handle import ReadOnlyHandle
+from lsmkv.engine.engine import Engine
+from lsmkv.engine.options import Options
+from lsmkv.engine.status import State, Status
 from lsmkv.errors import CorruptionError, Error
 from lsmkv.store.opening import check_serializer
 from lsmkv.store.scan import PAIRS, Scan
@@ -29,10 +31,10 @@ from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
 from lsmkv.table.reader import Table
 from lsmkv.tree.manifest import find_manifest
-from lsmkv.tree.memtable import BlockRun, MemtableRun
+from lsmkv.tree.memtable_view import sort_memtable
 from lsmkv.tree.merge import Merger
-from lsmkv.tree.runs import SortedRun, TableRun, segments
-from lsmkv.tree.view import Gate, View
+from lsmkv.tree.runs import BlockRun, SortedRun, TableRun, segments
+from lsmkv.tree.view import View
 
 PARTITION_BYTES = 64 << 20  # of pairs as Python holds them
 PAIR_OVERHEAD_BYTES = 150
@@ -71,23 +73,24 @@ def read(
     low, high = key_range(start, stop, prefix)
     check_serializer(serializer)
     folder = location.open_folder(path_or_url, storage_options=storage_options)
-    handle = ReadOnlyHandle(folder, cache_bytes=0)
+    engine = Engine(folder, Options(readonly=True))
     try:
-        view, parts = View(handle.present.state), []
+        view, parts = engine.view(), []
+        in_memory = [sort_memtable(memtable) for memtable in view.memtables if memtable.sequence]
         for first, beyond, shares in _spans(view, low, max(low, high)):
-            memtables = [_rows_between(run, first, beyond, view.now) for run in view.memtables]
-            runs = [tuple(t.info for t in r.overlapping(first, beyond)) for r in view.state.runs]
+            memtables = [_rows_between(run, first, beyond, view.now) for run in in_memory]
+            runs = [tuple(t.info for t in r.overlapping(first, beyond)) for r in view.version.runs]
             whole = Part(folder, serializer, view.now, memtables, runs, first, beyond)
             parts += [replace(whole, share=share, shares=shares) for share in range(shares)]
     finally:
-        handle.close()
+        engine.close()
     pairs: Bag = dask.bag.from_sequence(parts, partition_size=1).map_partitions(read_parts)
     return pairs
 
 
 def _spans(view: View, low: bytes, high: bytes) -> Iterator[tuple[bytes, bytes, int]]:
     """Cut a range where tables end, and say among how many tasks to share each span."""
-    tables = [table for run in view.state.runs for table in run.overlapping(low, high)]
+    tables = [table for run in view.version.runs for table in run.overlapping(low, high)]
     weights = sorted((min(table.info.limit, high), _weight(table, low, high)) for table in tables)
     size = 0.0
     for limit, weight in weights:
@@ -103,7 +106,7 @@ def _weight(table: Table, low: bytes, high: bytes) -> float:
     return table.entries_between(low, high) * pair_bytes
 
 
-def _rows_between(run: MemtableRun, low: bytes, high: bytes, now: float) -> BlockRun:
+def _rows_between(run: BlockRun, low: bytes, high: bytes, now: float) -> BlockRun:
     rows = Merger([run], low, high, False, now, True).take(WHOLE_MEMTABLE_BYTES)
     return BlockRun(rows or pack_block([], []), Ranges(run.ranges.spans(low, high)))
 
@@ -130,7 +133,7 @@ def _read(part: Part) -> list[tuple[Any, Any]]:
         Merger(counting, first, beyond, False, part.now, False)
         for first, beyond, counting in segments(runs, low, high)
     )
-    return list(Scan(mergers, PAIRS, part.serializer, Gate()))
+    return list(Scan(mergers, PAIRS, part.serializer, Status(State.READ_ONLY)))
 
 
 def _share_of(part: Part, tables: list[Table]) -> tuple[bytes, bytes]:

@@ -1,1 +1,1 @@
-"""Private. The LSM tree itself. It sees keys and entries as bytes, and nothing else."""
+"""Private. The engine: it changes the tree, and keeps it safe on disk. Start at engine.py."""

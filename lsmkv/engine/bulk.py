@@ -9,20 +9,26 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from lsmkv.compaction.output import Output, write_run
+from lsmkv.compaction.output import Output, no_progress, write_run
+from lsmkv.engine.scheduler import Scheduler
+from lsmkv.engine.version_edit import VersionEdit
+from lsmkv.engine.version_set import VersionSet
 from lsmkv.engine.writer import Writer
 from lsmkv.table.block import row_count, sort_rows
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.reader import Table
 from lsmkv.tree import shape as shapes
-from lsmkv.tree.memtable import BlockRun
+from lsmkv.tree.manifest import Manifest
 from lsmkv.tree.merge import Row
-from lsmkv.tree.runs import SortedRun, TableRun
+from lsmkv.tree.runs import BlockRun, SortedRun, TableRun
 
 ROW_OVERHEAD_BYTES = 100  # what Python spends on a row that waits to be sorted
 MIN_CHUNK_BYTES = 16 << 10
-FAN_IN = 64  # scratch runs in one merge. Each holds a file descriptor.
+FAN_IN = 64  # scratch runs in one merge
+
+# Stands for whatever will lie under these rows. A row that has expired must still hide that.
+UNKNOWN = (TableRun([]),)
 
 
 def sorted_chunks(rows: Iterable[Row], chunk_bytes: int) -> Iterator[tuple[int, bytes]]:
@@ -83,50 +89,45 @@ class Sorter:
             self._spilled[:FAN_IN] = [self._spill([*self._spilled[:FAN_IN]], level + 1)]
 
     def _spill(self, runs: list[SortedRun], level: int) -> TableRun:
-        folder, tables = self._scratch.folder, []
-        # As if over older runs: a row that has expired must still hide those read before it.
-        older = [TableRun([])]
         size = shapes.MAX_TABLE_BYTES
-        for info in write_run(self._scratch, runs, older=older, bits_per_key=0, table_bytes=size):
-            tables.append(Table(folder, info, BlockCache(0)))
-            folder.remove(info.name)  # open, it stays readable, and no crash can leave it behind
-            self.written_bytes += info.file_bytes
-        return TableRun(tables, level)
+        infos = write_run(self._scratch, runs, older=UNKNOWN, bits_per_key=0, table_bytes=size)
+        self.written_bytes += sum(info.file_bytes for info in infos)
+        return TableRun([self._scratch.guard(partial(self._detach, i)) for i in infos], level)
+
+    def _detach(self, info: TableInfo) -> Table:
+        """Open a scratch table and delete it. It stays readable, and no crash leaves it behind."""
+        table = Table(self._scratch.folder, info, BlockCache(0))
+        self._scratch.folder.remove(info.name)
+        return table
 
 
-def bulk_load(writer: Writer, rows: Iterable[Row]) -> int:
+def bulk_load(
+    versions: VersionSet, writer: Writer, scheduler: Scheduler, rows: Iterable[Row]
+) -> int:
     """Add `rows` over whatever the store holds, all or none. Other writes go on meanwhile."""
-    writer.check_not_nested()
-    jobs, catalog = writer.jobs, writer.catalog
-    with catalog.new_tables(jobs.checkpoint()) as output:
-        sorter = Sorter(output, catalog.manifest.settings.memtable_bytes * 3 // 2)
+    with versions.new_tables(scheduler.until_closed(no_progress)) as output:
+        sorter = Sorter(output, versions.manifest.settings.memtable_bytes * 3 // 2)
         for block in sorter.chunks(rows):
-            jobs.load(partial(sorter.add, block))
+            sorter.add(block)
         if not sorter.rows_read:
             return 0
-        tables = jobs.load(lambda: _merge(writer, sorter, output))
-        writer.exclusively(lambda: writer.put_on_top(lambda: _install(writer, sorter, tables)))
-    writer.background.wake()
+        edit = VersionEdit(
+            added=_merge(versions.manifest, sorter, output),
+            is_ingest=True,
+            ingested_bytes=sorter.data_bytes,
+            written_bytes=sorter.written_bytes,
+        )
+        writer.exclusively(writer.ingest, edit)
+    scheduler.wake()
     return sorter.rows_read
 
 
-def _merge(writer: Writer, sorter: Sorter, output: Output) -> list[TableInfo]:
-    manifest = writer.catalog.manifest
+def _merge(manifest: Manifest, sorter: Sorter, output: Output) -> list[TableInfo]:
     others = [shapes.entry_count(run.tables) for run in manifest.runs]
     return write_run(
         output,
         sorter.runs,
-        older=[TableRun([])],  # whatever lies under it by the time that it is installed
+        older=UNKNOWN,
         bits_per_key=shapes.filter_bits(sorter.entries, others, manifest.settings),
         table_bytes=shapes.table_bytes(sorter.data_bytes, manifest.settings),
     )
-
-
-def _install(writer: Writer, sorter: Sorter, tables: list[TableInfo]) -> None:
-    with writer.catalog.lock:
-        writer.catalog.install(
-            tables,
-            level=0 if writer.catalog.manifest.runs else 1,
-            ingested_bytes=sorter.data_bytes,
-            written_bytes=sorter.written_bytes,
-        )

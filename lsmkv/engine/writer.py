@@ -1,218 +1,182 @@
-"""Keeps a log and a memtable ready for the next write, and makes writes durable.
+"""The write path: append to the log, then apply to the memtable.
 
-One rule covers a full disk, a failed sync and Ctrl-C: a log in which anything went wrong takes no
-more records. The next write starts a new log, whose header says how much of the old one counts.
-So a write that raised may show after a crash, but not once a later write or sync has returned.
+One rule covers a full disk and Ctrl-C. A memtable knows how much of its log file it holds. If a
+write fails between the two steps, the file and the memtable disagree, and the next write starts a
+new pair. The header of the new file cuts off the failed record.
 """
 
-import threading
-from collections.abc import Callable, Generator
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from lsmkv.compaction.output import no_progress
-from lsmkv.engine.appending import NESTED, Appending
-from lsmkv.engine.background import Background
-from lsmkv.engine.deletes import DELETES_TO_FLUSH, extra_weight_of_tombstones, weight_of_ranges
-from lsmkv.engine.log import HEADER_BYTES, Log
+from lsmkv._twins import hot_methods
+from lsmkv.engine import deletes
+from lsmkv.engine.locks import Locks
+from lsmkv.engine.log_format import HEADER_BYTES, Position
+from lsmkv.engine.scheduler import Scheduler
+from lsmkv.engine.status import Status
+from lsmkv.engine.version_edit import FirstLog, VersionEdit
+from lsmkv.engine.version_set import VersionSet
+from lsmkv.engine.wal import WriteAheadLog
+from lsmkv.engine.write_batch import WriteBatch
 from lsmkv.errors import Error
 from lsmkv.tree.memtable import Memtable
 
 T = TypeVar("T")
 
 
-class Writer(Appending):
-    def __init__(self, background: Background, sync_each: bool) -> None:
-        self.background, self.jobs = background, background.jobs
-        self.catalog = self.jobs.catalog
-        self.present = self.catalog.present
-        self.sync_each = sync_each
-        self.lock = threading.RLock()  # reentrant only so that a nested write can be refused
-        self.sync_lock = threading.RLock()
-        self._owner: int | None = None  # the thread that is in `exclusive`
-        self._busy = False
-        self._memtable = self.present.state.memtables[0]
-        self._log: Log | None = None  # a handle that never writes creates none
-        self._room_bytes = 0  # left in the memtable. With none, the next write starts a new one.
-        self._synced = (0, 0)  # the log number and offset of the last write that is durable
-
-    def append_with_ranges(
-        self, keys: list[bytes], entries: list[bytes], spans: list[tuple[bytes, bytes]]
+@hot_methods
+class Writer:
+    def __init__(
+        self,
+        status: Status,
+        locks: Locks,
+        log: WriteAheadLog,
+        versions: VersionSet,
+        scheduler: Scheduler,
     ) -> None:
-        """`append`, for rows that delete `spans`."""
-        self.append(keys, entries, weight_of_ranges(self.present.state, spans))
+        self._status, self._log, self._versions, self._scheduler = status, log, versions, scheduler
+        self._write_lock, self._sync_lock = locks.write, locks.sync
+        self._full_bytes = 0  # the size at which a memtable is full
 
-    def _flush_if_many_deletes(self, keys: list[bytes], entries: list[bytes]) -> None:
-        """Now, for there may be no next write, and the space should come back all the same."""
-        try:
-            self._memtable.deletes += extra_weight_of_tombstones(self.present.state, keys, entries)
-            if self._memtable.deletes >= DELETES_TO_FLUSH:
-                self._rotate()
-                self.background.wake()
-        except (OSError, Error) as error:  # this write is done, so the error is the next one's
-            self.background.failure = error
+    def write(self, batch: WriteBatch) -> None:
+        """One atomic write. O(1) a row, and one system call."""
+        self._write_lock.run(self.append, batch)
 
-    def exclusively(self, work: Callable[[], T]) -> T:
-        """Call `work` while no other thread can write."""
-        with self.lock:
-            self._check_free()
-            try:
-                self._busy, self._owner = True, threading.get_ident()
-                return work()
-            finally:
-                self._busy, self._owner = False, None
+    def exclusively(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work` with the write lock held."""
 
-    def exclusive(self) -> Generator[None, None, None]:
-        """The same from `next` until `close`, which is safe wherever Ctrl-C has come."""
-        with self.lock:
-            self._check_free()
-            try:
-                self._busy, self._owner = True, threading.get_ident()
-                yield
-            finally:
-                self._busy, self._owner = False, None
+        def checked() -> T:
+            self._status.check_writable()
+            return work(*arguments)
 
-    def _check_free(self) -> None:
-        self._check_open()
-        if self._busy:
-            raise RuntimeError(NESTED)
+        return self._write_lock.run(checked)
 
-    def _check_open(self) -> None:
-        if self.present.gate.refuse:
-            self.present.gate.refuse()
-        self.jobs.check_not_nested()
+    # The methods from here to "Syncing" are for a caller that holds the write lock.
 
-    def check_not_nested(self) -> None:
-        """For a call that waits for another lock before it takes this writer's."""
-        if self._owner == threading.get_ident():
-            raise RuntimeError(NESTED)
-        self.jobs.check_not_nested()
+    def append(self, batch: WriteBatch) -> None:
+        """Log the batch first, so that no reader sees a write that a crash could take back."""
+        self._status.check_writable()
+        self._status.raise_failure()
+        if not self._has_room():
+            self._make_room()
+        delete_weight = deletes.weigh(self._versions.current, batch)
+        log_bytes = self._log.append(batch)
+        self._versions.memtable.apply(batch.keys, batch.entries, log_bytes)
+        if delete_weight:
+            self._flush_if_many_deletes(delete_weight)
 
-    def flush(self) -> None:
-        """Return when every write so far is in a table."""
-        self.jobs.flush_up_to(self.exclusively(self.freeze))
-        self.background.wake()
+    def _has_room(self) -> bool:
+        memtable = self._versions.memtable
+        return self._agrees_with_log(memtable) and memtable.size_bytes < self._full_bytes
 
-    def compact(self, progress: Callable[[int], object] = no_progress) -> None:
-        self.jobs.flush_up_to(self.exclusively(self.freeze))
-        self.jobs.compact_all(progress)
-        self.background.wake()
-
-    def freeze(self) -> int:
-        """End the memtable, if it holds anything. Returns the last number that is frozen."""
-        self._settle()
-        if self._log is not None and (self._memtable.published[0] or self._room_bytes <= 0):
-            self._rotate()
-        return self._memtable.number - 1
-
-    def put_on_top(self, install: Callable[[], None]) -> None:
-        """Let `install` add a run that is newer than all writes so far. Inside `exclusively`."""
-        self.jobs.flush_up_to(self.freeze())  # recency is position, so the memtables go in first
-        room_bytes, self._room_bytes = self._room_bytes, 0  # if it raises, the next write settles
-        install()
-        self._room_bytes = room_bytes
-
-    def retire(self) -> None:
-        """End the memtable, and start no log for the next. For `close`."""
-        self._room_bytes = 0
-        if self._log is not None:
-            self._switch_to(Memtable(self._log.number + 1), None, 0)
-
-    def stop(self) -> None:
-        """Send any write that still waits for the lock to `_make_room`, to be refused."""
-        self._room_bytes, self._log = 0, None
-
-    def _settle(self) -> None:
-        """Deal with what went wrong earlier, before anything is built on it."""
-        self.background.raise_failure()
-        self.catalog.settle()
+    def _agrees_with_log(self, memtable: Memtable) -> bool:
+        return self._log.ends_at(memtable.number, memtable.log_bytes)
 
     def _make_room(self) -> None:
-        self._check_open()
-        self._settle()
-        if self._room_bytes > 0:
-            return
-        if self._log is None:
-            self._start_first_log()
-        else:
+        self._versions.settle()
+        self._full_bytes = HEADER_BYTES + self._versions.manifest.settings.memtable_bytes
+        if not self._versions.memtable.log_bytes:
+            self._start_log()
+        elif not self._has_room():
             self._rotate()
-            self.background.wake()
+            self._scheduler.wake()
 
-    def _start_first_log(self) -> None:
-        """The manifest learns of it, so that its loss cannot pass for a store with no writes."""
-        self.jobs.flush_up_to(self._memtable.number)
-        if self.catalog.manifest.has_log:  # from an attempt that Ctrl-C ended: it is emptied next
-            self.catalog.commit(has_log=False, log_synced_bytes=0)
-        log = Log(self.catalog.folder, self._memtable.number, 0)
-        log.file.sync()
-        log.synced_bytes = log.length
-        self.catalog.commit(has_log=True, log_synced_bytes=log.length)
-        self.jobs.logs[log.number] = log
-        self._log, self._room_bytes = log, self.catalog.manifest.settings.memtable_bytes
+    def _start_log(self) -> None:
+        """Create the log at the first write, so that a handle that only reads creates none."""
+        memtable = self._versions.memtable
+        self._scheduler.flush_up_to(memtable.number)
+        if self._versions.manifest.has_log:  # from an attempt that Ctrl-C ended
+            self._versions.commit(VersionEdit(first_log=FirstLog(memtable.number, False, 0)))
+        self._log.start_first_file(memtable.number)
+        # The manifest must know of the file. Otherwise its loss would look like an empty log.
+        self._versions.commit(VersionEdit(first_log=FirstLog(memtable.number, True, HEADER_BYTES)))
+        memtable.apply([], [], HEADER_BYTES)
 
     def _rotate(self) -> None:
-        self._room_bytes = 0  # once a new header may exist, the old log must not grow
-        self.background.wait_for_room()
-        number, counted = self._memtable.number + 1, max(self._memtable.published[2], HEADER_BYTES)
-        log = self.jobs.logs[number] = Log(self.catalog.folder, number, counted)
-        self._switch_to(Memtable(number), log, self.catalog.manifest.settings.memtable_bytes)
+        """Freeze the memtable, and go on with an empty one and a new log file."""
+        self._scheduler.wait_for_room()
+        old = self._versions.memtable
+        self._log.start_file(old.number + 1, old.log_bytes)
+        self._versions.add_memtable(Memtable(old.number + 1, HEADER_BYTES))
 
-    def _switch_to(self, memtable: Memtable, log: Log | None, room_bytes: int) -> None:
-        with self.present.lock:
-            old = self.present.state
-            state = old.with_parts([memtable, *old.memtables], old.runs)
-            # No call lies between these, so Ctrl-C cannot part them.
-            self.present.state, self._memtable, self._log = state, memtable, log
-            self._room_bytes = room_bytes
+    def _flush_if_many_deletes(self, weight: int) -> None:
+        """Flush once the memtable holds many deletes, so their space comes back if writes stop."""
+        try:
+            if self._versions.memtable.add_delete_weight(weight) >= deletes.DELETES_TO_FLUSH:
+                self._rotate()
+                self._scheduler.wake()
+        except (OSError, Error) as error:  # this write has succeeded, so the next one raises it
+            self._status.report_failure(error)
 
-    def sync_if_asked(self) -> None:
-        """What follows each write under `sync=True`. Threads that call at once share one sync."""
-        if self.sync_each:
-            memtable = self._memtable
-            wanted = memtable.number, memtable.published[2]
-            with self.sync_lock:
-                if self._synced < wanted:
-                    self.sync()
+    def freeze(self) -> int:
+        """Freeze the memtable, unless it is empty. Returns the newest frozen one's number."""
+        self._settle()
+        memtable = self._versions.memtable
+        if memtable.log_bytes and (memtable.sequence or not self._agrees_with_log(memtable)):
+            self._rotate()
+        return self._versions.memtable.number - 1
+
+    def flush_and_end_log(self) -> None:
+        """Move every write into a table, and leave no log file."""
+        old = self._versions.memtable
+        if old.log_bytes:
+            self._log.end_file(old.log_bytes)
+            self._versions.add_memtable(Memtable(old.number + 1))
+        self._scheduler.flush_up_to(old.number)
+
+    def ingest(self, edit: VersionEdit) -> None:
+        """Add tables that are newer than every write. So those writes go into tables first."""
+        self._settle()
+        self.flush_and_end_log()
+        self._versions.commit(edit)
+
+    def _settle(self) -> None:
+        """Report or undo what has failed earlier, before anything is built on it."""
+        self._status.raise_failure()
+        self._versions.settle()
+
+    # Syncing
 
     def sync(self) -> None:
-        """Make every write so far durable."""
-        self.check_not_nested()
-        with self.sync_lock:
-            reach, logs = self.exclusively(self._unsynced)
-            if self._synced >= reach:
-                return
-            if any(log.sync_failed for log, _ in logs):
-                # The system may have dropped the pages that it could not write, and would report
-                # success if asked again. Memory still has the rows, so write them anew as a table.
-                self.jobs.flush_up_to(self.exclusively(self.freeze))
-            elif logs:
-                self._sync_logs(logs)  # outside the write lock: other threads go on writing
-                self.exclusively(lambda: self._mark(reach))
-            self._synced = reach
+        """Make every write so far durable. Other threads can write meanwhile."""
+        self._sync_lock.run(self._sync)
 
-    def _unsynced(self) -> tuple[tuple[int, int], list[tuple[Log, int]]]:
-        """How far a sync would reach, and the logs that need it with their lengths."""
+    def sync_writes(self) -> None:
+        """`sync` after a write. It does nothing if another thread's sync has covered that write."""
+        wanted = _end_of(self._versions.memtable)
+        self._sync_lock.run(lambda: None if self._log.is_durable(wanted) else self._sync())
+
+    def _sync(self) -> None:
+        position = self.exclusively(self._prepare_sync)
+        if self._log.is_durable(position):
+            return
+        if self._log.has_failed_sync() or not position.offset:
+            # After a failed fsync the system may drop the data, and report success the next time.
+            # So the rows are written again from memory, as a table, like those that have no log.
+            self._scheduler.flush_up_to(self.exclusively(self.freeze))
+            self._log.note_durable(position)
+        else:
+            self._log.sync_to(position)
+            self.exclusively(self._mark, position)
+
+    def _prepare_sync(self) -> Position:
         self._settle()
-        if self._log is None:
-            return self._synced, []
-        if self._room_bytes <= 0:  # a record that failed must be cut off before it is made durable
-            self._make_room()
-        logs = [self.jobs.logs.get(memtable.number) for memtable in self.present.state.memtables]
-        unsynced = [(log, log.length) for log in logs if log and log.synced_bytes < log.length]
-        return (self._log.number, self._memtable.published[2]), unsynced[::-1]
+        self._cut_off_failed_write()
+        return _end_of(self._versions.memtable)
 
-    def _sync_logs(self, logs: list[tuple[Log, int]]) -> None:
-        for log, length in logs:
-            log.sync_failed = True  # until it is known to have worked
-            log.file.sync()
-            if not log.synced_bytes:  # a new log's name is not durable yet
-                self.catalog.folder.sync()
-            log.sync_failed, log.synced_bytes = False, length
+    def _mark(self, synced: Position) -> None:
+        """Note the sync in the log, so that recovery can tell damage from a torn tail."""
+        self._cut_off_failed_write()
+        memtable = self._versions.memtable
+        if memtable.log_bytes:
+            memtable.apply([], [], self._log.append_mark(synced))
 
-    def _mark(self, reach: tuple[int, int]) -> None:
-        """Leave word of the sync, so that recovery can tell damage from a torn tail."""
-        if self._room_bytes <= 0:
+    def _cut_off_failed_write(self) -> None:
+        memtable = self._versions.memtable
+        if memtable.log_bytes and not self._agrees_with_log(memtable):
             self._make_room()
-        assert self._log is not None
-        room_bytes, self._room_bytes = self._room_bytes, 0
-        self._log.mark_synced(*reach)
-        self._room_bytes = room_bytes
+
+
+def _end_of(memtable: Memtable) -> Position:
+    """Where the last record that `memtable` holds ends in the log."""
+    return Position(memtable.number, memtable.log_bytes)

@@ -20,9 +20,3 @@ __all__ = [
     "ReadableFile",
     "WritableFile",
 ]
-
-
-class Descriptor:
-    """Only for the list of finalizers in tests/trials/simulation.py, which no longer needs it."""
-
-    def __del__(self) -> None: ...

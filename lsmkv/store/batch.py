@@ -1,48 +1,58 @@
-"""Batches and transactions: several writes that take effect together or not at all."""
-
-from __future__ import annotations
+"""`Batch`: several writes that take effect together or not at all."""
 
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
-from lsmkv.codec.keys import Key
+from lsmkv._twins import hot_methods
+from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
+from lsmkv.codec.keys import Key, encode_key, key_range
+from lsmkv.codec.values import Serializer, encode_value
+from lsmkv.engine.engine import Engine
+from lsmkv.engine.write_batch import WriteBatch
 from lsmkv.errors import ClosedError
-from lsmkv.store.reading import Reading
-from lsmkv.store.rows import Rows, range_row
-from lsmkv.store.unwinding import watched
-from lsmkv.tree.memtable import Memtable
-from lsmkv.tree.view import State, View
-
-if TYPE_CHECKING:
-    from lsmkv.store.store import Store
+from lsmkv.store.expiry import TimeToLive, deadline_after
 
 
-class Batch(Rows):
+@hot_methods
+class Batch:
     """Gathers writes in its `with` block, and makes them one write when it ends without error."""
 
-    def __init__(self, store: Store) -> None:
-        super().__init__(store._serializer)
-        self._store = store  # keeps it open
-        self._spans: list[tuple[bytes, bytes]] = []
-        self._used = False
+    def __init__(self, engine: Engine, serializer: Serializer | None) -> None:
+        engine.check_may_write()
+        self._engine, self._serializer = engine, serializer
+        self._writes: WriteBatch | None = None  # None outside the block
+        self._was_entered = False
+
+    def put(self, key: Key, value: Any, *, ttl: TimeToLive = None) -> None:
+        """Set `key`. `ttl` counts from this call."""
+        entry = expiring(encode_value(value, self._serializer), deadline_after(ttl))
+        self._open_writes().add(encode_key(key), entry)
+
+    def delete(self, key: Key) -> None:
+        """Delete `key`, whether or not it is there."""
+        self._open_writes().add(encode_key(key), TOMBSTONE)
 
     def delete_range(
         self, *, start: Key | None = None, stop: Key | None = None, prefix: Key | None = None
     ) -> None:
         """Delete the keys that a scan with these bounds would give, this batch's included."""
-        self._add_range(*range_row(start, stop, prefix))
+        self._open_writes().add(*range_row(start, stop, prefix))
 
-    def _add_range(self, start: bytes, entry: bytes) -> None:
-        self._add(start, entry)
-        self._spans.append((start, entry[1:]))
+    def __setitem__(self, key: Key, value: Any) -> None:
+        self.put(key, value)
 
     def __delitem__(self, key: Key) -> None:
         self.delete(key)
 
+    def _open_writes(self) -> WriteBatch:
+        if self._writes is None:
+            raise ClosedError("a batch or transaction can be used only inside its `with` block")
+        return self._writes
+
     def __enter__(self) -> Self:
-        if self._used:
+        if self._was_entered:
             raise ClosedError("a batch or transaction can be used only once")
-        self._used, self._keys = True, []
+        self._was_entered, self._writes = True, WriteBatch()
         return self
 
     def __exit__(
@@ -51,81 +61,14 @@ class Batch(Rows):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        keys, entries = self._keys, self._entries
-        self._keys, self._entries = None, []
-        if kind is None and keys:
-            self._commit(keys, entries)
-
-    def _commit(self, keys: list[bytes], entries: list[bytes]) -> None:
-        writer = self._store._handle.writer
-        if not self._spans:
-            writer.write(keys, entries)
-            return
-        writer.exclusively(lambda: writer.append_with_ranges(keys, entries, self._spans))
-        writer.sync_if_asked()
+        writes, self._writes = self._writes, None
+        if kind is None and writes is not None and writes.keys:
+            self._engine.write(writes)
 
 
-class Transaction(Batch, Reading):
-    """A batch that can read, and sees its own writes. Other writers wait until its block ends."""
-
-    def __init__(self, store: Store) -> None:
-        super().__init__(store)
-        self._gate = store._gate
-        self._own: State | None = None  # the store's, under a memtable of this one's writes
-        self._exclusive = store._handle.writer.exclusive()
-
-    def __enter__(self) -> Self:
-        super().__enter__()
-        try:
-            next(self._exclusive)
-        except BaseException:
-            self._let_go()
-            raise
-        return self
-
-    @watched
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        try:
-            super().__exit__(kind, error, traceback)
-        finally:
-            self._let_go()
-        if kind is None:
-            self._store._handle.writer.sync_if_asked()
-
-    def _let_go(self) -> None:
-        self._keys = self._own = None
-        self._exclusive.close()
-        self._watch = None
-
-    def __delitem__(self, key: Key) -> None:
-        if key not in self:
-            raise KeyError(key)
-        self.delete(key)
-
-    def _commit(self, keys: list[bytes], entries: list[bytes]) -> None:
-        self._store._handle.writer.append_with_ranges(keys, entries, self._spans)
-
-    def _state(self) -> State:
-        """What this transaction sees. Nobody else can write, so only its own rows change that."""
-        if self._keys is None:
-            raise ClosedError("a transaction can be used only inside its `with` block")
-        shared = self._store._present.state
-        if not self._keys or self._gate.refuse:
-            return shared
-        own, self._own = self._own, None  # set aside: if Ctrl-C comes between, it starts anew
-        own = own or shared.with_parts([Memtable(), *shared.memtables], shared.runs)
-        applied = own.memtables[0].published[0]
-        own.memtables[0].apply(self._keys[applied:], self._entries[applied:])
-        self._own = own
-        return own
-
-    def _view(self) -> View:
-        return View(self._state())
-
-    def _find(self, key: bytes) -> bytes | None:
-        return self._state().lookup.find(key)
+def range_row(start: Key | None, stop: Key | None, prefix: Key | None) -> tuple[bytes, bytes]:
+    """The key and the entry of a range delete."""
+    if start is None and stop is None and prefix is None:
+        raise ValueError("delete_range needs a start, a stop or a prefix: to delete all, use clear")
+    low, high = key_range(start, stop, prefix)
+    return low, RANGE_DELETE + high

@@ -75,8 +75,6 @@ def explain(view: View, key: Key, decode: Callable[[bytes], Any]) -> Explanation
     encoded = encode_key(key)
     trace: list[Visit] = []
     entry = view.lookup(Counters()).find(encoded, view.now, trace)
-    if not view.memtables:  # a view leaves out empty memtables, which `get` asks all the same
-        trace.insert(0, Visit("not_in_memtable"))
     steps = [_step(visit, encoded) for visit in trace]
     return Explanation(key, entry is not None, None if entry is None else decode(entry), steps)
 

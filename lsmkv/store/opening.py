@@ -7,7 +7,8 @@ from typing import Any
 
 from lsmkv import location
 from lsmkv.codec.values import Serializer
-from lsmkv.engine.handle import ReadOnlyHandle, WritableHandle, WriteOptions
+from lsmkv.engine.engine import Engine
+from lsmkv.engine.options import Options
 from lsmkv.store.store import Store
 from lsmkv.tree.manifest import LOCK
 from lsmkv.tree.settings import Settings, check_number
@@ -63,12 +64,10 @@ def open(
     check_serializer(serializer)
 
     folder = location.open_folder(path, mmap, storage_options)
-    if readonly:
-        return Store(ReadOnlyHandle(folder, cache_bytes), serializer)
-    if folder.is_remote:
+    if folder.is_remote and not readonly:
         folder.lock(LOCK, 0)  # a URL has none to give, and its error says what to do
-    options = WriteOptions(create, sync, lock_timeout, background, settings)
-    return Store(WritableHandle(folder, cache_bytes, options), serializer)
+    options = Options(readonly, create, sync, lock_timeout, background, cache_bytes, settings)
+    return Store(Engine(folder, options), serializer)
 
 
 def check_serializer(serializer: Serializer | None) -> None:

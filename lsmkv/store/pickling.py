@@ -1,36 +1,37 @@
-"""A read-only store pickles as its place and its options, never its data, and opens again there."""
+"""A read-only store pickles as its place and its options, never its data, and opens again there.
 
-from __future__ import annotations
+Saved pickles name `reopen` and `_Import`, so both must stay in this module, with their arguments.
+"""
 
 import importlib
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
-from lsmkv.engine.handle import ReadOnlyHandle
+from lsmkv.engine.engine import Engine
+from lsmkv.engine.options import Options
 from lsmkv.fs import Folder
 
-if TYPE_CHECKING:
-    from lsmkv.store.store import Store
+T = TypeVar("T")
 
 
-def reduce_store(store: Store) -> tuple[Callable[..., Store], tuple[Any, ...]]:
-    handle, serializer = store._handle, store._serializer
-    if not isinstance(handle, ReadOnlyHandle):
+def reduce_store(kind: type, engine: Engine, serializer: Any) -> tuple[Any, ...]:
+    if not engine.options.readonly:
         raise TypeError(
             "a writable store cannot be pickled or copied, as it has one writer at a time: "
             "open it with readonly=True, or pass its path"
         )
-    if store._gate.refuse:
-        store._gate.refuse()
+    engine.status.check_readable()
     portable = _Import(serializer) if isinstance(serializer, ModuleType) else serializer
-    return reopen, (type(store), handle.folder, handle.cache.capacity_bytes, portable)
+    return reopen, (kind, engine.folder, engine.options.cache_bytes, portable)
 
 
-def reopen(kind: type[Store], folder: Folder, cache_bytes: int, serializer: Any) -> Store:
+def reopen(
+    kind: Callable[[Engine, Any], T], folder: Folder, cache_bytes: int, serializer: Any
+) -> T:
     if isinstance(serializer, _Import):
         serializer = importlib.import_module(serializer.name)
-    return kind(ReadOnlyHandle(folder, cache_bytes), serializer)
+    return kind(Engine(folder, Options(readonly=True, cache_bytes=cache_bytes)), serializer)
 
 
 class _Import:

@@ -9,16 +9,17 @@ from typing import Any
 from lsmkv.codec.entries import NEVER, deadline_of
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, encode_key, key_range
 from lsmkv.codec.values import Serializer, decode_value
+from lsmkv.engine.status import Status
 from lsmkv.store.scan import KEYS, PAIRS, VALUES, Scan
 from lsmkv.tree.prefetch import find_many
-from lsmkv.tree.view import Gate, View
+from lsmkv.tree.view import View
 
 
 class Reading(Mapping[Key, Any]):
     """A mapping in key order, compared by identity."""
 
     _serializer: Serializer | None
-    _gate: Gate
+    _status: Status
 
     __eq__ = object.__eq__  # Mapping's own would read both sides whole
     __hash__ = object.__hash__
@@ -27,9 +28,9 @@ class Reading(Mapping[Key, Any]):
     def _view(self) -> View:
         """The moment that a read should see."""
 
-    @abstractmethod
     def _find(self, key: bytes) -> bytes | None:
         """The live entry of an encoded key."""
+        return self._view().find(key)
 
     def get(self, key: Key, default: Any = None) -> Any:
         """The value of `key`, or `default`. One filter check for each run, and about one block."""
@@ -73,12 +74,14 @@ class Reading(Mapping[Key, Any]):
 
         The loop may write. It costs one block of each run to begin, then O(log runs) a pair.
         """
-        low, high = key_range(start, stop, prefix)
-        return Scan(self._view().mergers(low, high, reverse), PAIRS, self._serializer, self._gate)
+        return self._scan(PAIRS, *key_range(start, stop, prefix), reverse)
+
+    def _scan(self, part: int, low: bytes, high: bytes, reverse: bool) -> Iterator[Any]:
+        mergers = self._view().mergers(low, high, bool(reverse))
+        return Scan(mergers, part, self._serializer, self._status)
 
     def _scan_all(self, part: int, reverse: bool = False) -> Iterator[Any]:
-        mergers = self._view().mergers(BEFORE_ALL, AFTER_ALL, reverse)
-        return Scan(mergers, part, self._serializer, self._gate)
+        return self._scan(part, BEFORE_ALL, AFTER_ALL, reverse)
 
     def __iter__(self) -> Iterator[Any]:
         return self._scan_all(KEYS)

@@ -10,12 +10,12 @@ cdef enum:
 cdef class Scan:
     cdef object mergers, serializer, error
     cdef Merger merger
-    cdef Gate gate
+    cdef HotStatus status
     cdef int part
     cdef bint running
 
-    def __cinit__(self, mergers, int part, serializer, Gate gate not None):
-        self.mergers, self.part, self.serializer, self.gate = mergers, part, serializer, gate
+    def __cinit__(self, mergers, int part, serializer, HotStatus status not None):
+        self.mergers, self.part, self.serializer, self.status = mergers, part, serializer, status
 
     def __iter__(self):
         return self
@@ -23,9 +23,9 @@ cdef class Scan:
     def __next__(self):
         if self.running:  # the row that is being decoded must stay where it is
             raise ValueError("this scan is already running")
-        if self.gate.refuse is not None:
+        if not self.status.can_read:
             self.mergers = self.merger = None
-            self.gate.refuse()
+            (<object>self.status).check_readable()
         if self.error is not None:
             raise self.error
         self.running = True

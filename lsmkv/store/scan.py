@@ -7,8 +7,8 @@ from typing import Any, Self
 from lsmkv._twins import twin
 from lsmkv.codec.keys import decode_key
 from lsmkv.codec.values import Serializer, decode_value
+from lsmkv.engine.status import Status
 from lsmkv.tree.merge import Merger
-from lsmkv.tree.view import Gate
 
 KEYS, VALUES, PAIRS = 1, 2, 3
 
@@ -17,24 +17,24 @@ KEYS, VALUES, PAIRS = 1, 2, 3
 class Scan:
     """Decodes the rows of one merger after another.
 
-    A generator that has raised says next that it has ended, which would pass for a whole scan.
-    This raises the same error again.
+    It is not a generator. After an error a generator acts as if it had ended, and a caller could
+    take that for a whole scan. This raises the same error again.
     """
 
     def __init__(
-        self, mergers: Iterator[Merger], part: int, serializer: Serializer | None, gate: Gate
+        self, mergers: Iterator[Merger], part: int, serializer: Serializer | None, status: Status
     ) -> None:
         self._rows: Iterator[tuple[bytes, bytes]] = chain.from_iterable(mergers)
-        self._part, self._serializer, self._gate = part, serializer, gate
+        self._part, self._serializer, self._status = part, serializer, status
         self._error: BaseException | None = None
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        if self._gate.refuse is not None:
+        if not self._status.can_read:
             self._rows = iter(())  # lets go of the tables
-            self._gate.refuse()
+            self._status.check_readable()
         if self._error is not None:
             raise self._error
         try:

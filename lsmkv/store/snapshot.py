@@ -3,10 +3,10 @@
 from typing import Self
 
 from lsmkv.codec.values import Serializer
+from lsmkv.engine.status import Status
 from lsmkv.errors import ClosedError
 from lsmkv.store.reading import Reading
-from lsmkv.tree.lookup import Lookup
-from lsmkv.tree.view import Gate, View
+from lsmkv.tree.view import View
 
 
 class Snapshot(Reading):
@@ -15,9 +15,9 @@ class Snapshot(Reading):
     It copies nothing, but until it is closed the tables that it sees keep their disk space.
     """
 
-    def __init__(self, view: View, serializer: Serializer | None, gate: Gate) -> None:
-        self._pinned: tuple[View, Lookup] | None = view, view.lookup()
-        self._serializer, self._gate = serializer, gate
+    def __init__(self, view: View, serializer: Serializer | None, status: Status) -> None:
+        self._pinned: View | None = view
+        self._serializer, self._status = serializer, status
 
     def close(self) -> None:
         self._pinned = None
@@ -28,17 +28,10 @@ class Snapshot(Reading):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> tuple[View, Lookup]:
-        if self._gate.refuse is not None:
-            self.close()
-            self._gate.refuse()
-        if (pinned := self._pinned) is None:
-            raise ClosedError("the snapshot is closed")
-        return pinned
-
     def _view(self) -> View:
-        return self._open()[0]
-
-    def _find(self, key: bytes) -> bytes | None:
-        view, lookup = self._open()
-        return lookup.find(key, view.now)
+        if not self._status.can_read:
+            self.close()
+            self._status.check_readable()
+        if (view := self._pinned) is None:
+            raise ClosedError("the snapshot is closed")
+        return view

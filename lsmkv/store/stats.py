@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lsmkv.engine.handle import Handle
 from lsmkv.filters.probe import error_rate
+from lsmkv.fs import Folder
 from lsmkv.store.wording import columns, counted, percent, size_text
 from lsmkv.table.layout import TableInfo
 from lsmkv.tree.manifest import COPIES, RunInfo, encode_manifest
+from lsmkv.tree.version import Version
 
 
 @dataclass(frozen=True)
@@ -62,28 +63,26 @@ class Stats:
         return "\n".join(lines)
 
 
-def collect_stats(handle: Handle) -> Stats:
+def collect_stats(version: Version, folder: Folder) -> Stats:
     """O(tables)."""
-    with handle.present.lock:  # a flush changes both
-        state, manifest = handle.present.state, handle.manifest
-    published = [memtable.published for memtable in state.memtables]
-    log_bytes = sum(size for _, _, size in published)
+    manifest = version.manifest
+    log_bytes = sum(memtable.log_bytes for memtable in version.memtables if memtable.sequence)
     run_bytes = [sum(table.file_bytes for table in run.tables) for run in manifest.runs]
     ingested, written = manifest.ingested_bytes + log_bytes, manifest.written_bytes + log_bytes
     deepest = max((run.level for run in manifest.runs), default=0)
-    requests, bytes_fetched = handle.folder.traffic()
+    requests, bytes_fetched = folder.traffic()
     return Stats(
         levels=[_level_stats(level, manifest.runs) for level in range(deepest + 1)],
-        memtable_entries=sum(len(memtable.versions) for memtable in state.memtables),
+        memtable_entries=sum(len(memtable.rows) for memtable in version.memtables),
         disk_bytes=sum(run_bytes) + log_bytes + len(COPIES) * len(encode_manifest(manifest)),
         read_amplification=len(manifest.runs),
         expected_false_positives=sum(map(_run_error_rate, manifest.runs), 0.0),
         write_amplification=written / ingested if ingested else 1.0,
         space_amplification=sum(run_bytes) / max(run_bytes) if run_bytes else 1.0,
-        filter_checks=state.counters.filter_checks,
-        filter_skips=state.counters.filter_skips,
-        false_positives=state.counters.false_positives,
-        block_reads=state.counters.block_reads,
+        filter_checks=version.counters.filter_checks,
+        filter_skips=version.counters.filter_skips,
+        false_positives=version.counters.false_positives,
+        block_reads=version.counters.block_reads,
         requests=requests,
         bytes_fetched=bytes_fetched,
     )

@@ -1,65 +1,86 @@
-"""`Store`: the persistent ordered dict."""
+"""`Store`: the persistent ordered dict. It turns Python objects into bytes for the engine."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
-from contextlib import suppress
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from typing import Any, Self
 
 from lsmkv import location
+from lsmkv._twins import hot_methods
 from lsmkv.backup.copying import back_up
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
-from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key, key_range
 from lsmkv.codec.values import Serializer, decode_value, encode_value
-from lsmkv.engine.bulk import bulk_load
-from lsmkv.engine.handle import Handle
-from lsmkv.engine.writer import Writer
-from lsmkv.errors import ReadOnlyError
-from lsmkv.store.batch import Batch, Transaction
+from lsmkv.engine.engine import Engine
+from lsmkv.engine.write_batch import WriteBatch
+from lsmkv.store.batch import Batch, range_row
+from lsmkv.store.expiry import TimeToLive, deadline_after
 from lsmkv.store.explain import Explanation, explain
-from lsmkv.store.hot import HotCalls
 from lsmkv.store.pickling import reduce_store
 from lsmkv.store.reading import Reading
-from lsmkv.store.rows import TimeToLive, deadline_after
+from lsmkv.store.scan import PAIRS
 from lsmkv.store.snapshot import Snapshot
 from lsmkv.store.stats import Stats, collect_stats
+from lsmkv.store.transaction import Transaction
 from lsmkv.tree.view import View
 
-T = TypeVar("T")
 Pairs = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
+Write = Callable[[WriteBatch], None]
 
 _REQUIRED: Any = object()
 
 
-class Store(HotCalls, Reading, MutableMapping[Key, Any]):
+@hot_methods
+class Store(Reading, MutableMapping[Key, Any]):
     """A persistent mapping in key order, safe to share between threads. Made by `lsmkv.open`."""
 
-    def __init__(self, handle: Handle, serializer: Serializer | None) -> None:
-        self._handle, self._serializer = handle, serializer
-        self._present, self._gate = handle.present, handle.present.gate
+    def __init__(self, engine: Engine, serializer: Serializer | None) -> None:
+        self._engine, self._status, self._serializer = engine, engine.status, serializer
 
-    def __repr__(self) -> str:
-        return f"<lsmkv.Store {self._handle.folder.path!r}{' closed' if self._gate.refuse else ''}>"
+    def put(self, key: Key, value: Any, *, ttl: TimeToLive = None) -> None:
+        """Set `key`, to expire after `ttl` seconds or else never. One append to the log."""
+        entry = expiring(encode_value(value, self._serializer), deadline_after(ttl))
+        self._engine.write(WriteBatch(encode_key(key), entry))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return reduce_store(self)
+    def get(self, key: Key, default: Any = None) -> Any:
+        """The value of `key`, or `default`. One filter check for each run, and about one block."""
+        entry = self._engine.get(encode_key(key))
+        return default if entry is None else decode_value(entry, self._serializer)
 
-    # Reading
+    def scan(
+        self,
+        start: Key | None = None,
+        stop: Key | None = None,
+        *,
+        prefix: Key | None = None,
+        reverse: bool = False,
+    ) -> Iterator[tuple[Any, Any]]:
+        """The pairs with `start <= key < stop` that have `prefix`, as they are at this call.
 
-    def _view(self) -> View:
-        return self._present.view()
+        The loop may write. It costs one block of each run to begin, then O(log runs) a pair.
+        """
+        return self._scan(PAIRS, *key_range(start, stop, prefix), reverse)
+
+    def delete(self, key: Key) -> None:
+        """Write a tombstone for `key`: an entry that says that it is gone. It reads nothing."""
+        self._engine.write(WriteBatch(encode_key(key), TOMBSTONE))
+
+    # More reads. `Reading` builds the rest of a mapping's on the first two.
 
     def _find(self, key: bytes) -> bytes | None:
-        return self._present.state.lookup.find(key)
+        return self._engine.get(key)
+
+    def _view(self) -> View:
+        return self._engine.view()
 
     def snapshot(self) -> Snapshot:
         """The store frozen at this moment, for a `with` block. O(1)."""
-        return Snapshot(self._view(), self._serializer, self._gate)
+        return Snapshot(self._view(), self._serializer, self._status)
 
     def refresh(self) -> None:
-        """Bring a read-only handle up to the writer's latest state. Replays its log."""
-        self._handle.refresh()
+        """Bring a read-only handle up to the writer's latest state. It reads only what is new."""
+        self._engine.refresh()
 
     def explain(self, key: Key) -> Explanation:
         """Look `key` up, and tell what each memtable and table said. It changes no counter."""
@@ -67,35 +88,30 @@ class Store(HotCalls, Reading, MutableMapping[Key, Any]):
 
     def stats(self) -> Stats:
         """The tree level by level, and what lookups have cost. O(tables), and it reads none."""
-        return collect_stats(self._handle)
+        return collect_stats(self._engine.version(), self._engine.folder)
 
-    # Writing
+    # More writes
 
-    def delete(self, key: Key) -> None:
-        """Write a tombstone for `key`, without looking whether it is there."""
-        self._handle.writer.write([encode_key(key)], [TOMBSTONE])
+    def __setitem__(self, key: Key, value: Any) -> None:
+        self.put(key, value)
 
     def delete_range(
         self, *, start: Key | None = None, stop: Key | None = None, prefix: Key | None = None
     ) -> None:
         """Delete all that a scan with these bounds would give, with one range tombstone."""
-        with self.batch() as batch:
-            batch.delete_range(start=start, stop=stop, prefix=prefix)
+        self._engine.write(WriteBatch(*range_row(start, stop, prefix)))
 
     def clear(self) -> None:
         """Delete every key, with one range tombstone."""
-        with self.batch() as batch:
-            batch._add_range(BEFORE_ALL, RANGE_DELETE + AFTER_ALL)
+        self._engine.write(WriteBatch(BEFORE_ALL, RANGE_DELETE + AFTER_ALL))
 
     def batch(self) -> Batch:
         """Writes that take effect together when the `with` block ends, or not at all."""
-        self._handle.writer.check_not_nested()
-        return Batch(self)
+        return Batch(self._engine, self._serializer)
 
     def transaction(self) -> Transaction:
         """A batch that can also read. It holds the write lock, so it never conflicts."""
-        self._handle.writer.check_not_nested()
-        return Transaction(self)
+        return Transaction(self._engine, self._serializer)
 
     def update(  # type: ignore[override]  # a dict's takes keyword arguments as pairs
         self, pairs: Pairs = (), /, *, ttl: TimeToLive = None
@@ -112,92 +128,76 @@ class Store(HotCalls, Reading, MutableMapping[Key, Any]):
         The last of equal keys wins. They are sorted on disk, which needs twice their size free.
         """
         serializer = self._serializer
-        return self._load_rows(
+        return self._engine.bulk_load(
             (encode_key(key), encode_value(value, serializer)) for key, value in pairs_of(pairs)
         )
 
-    def _load_rows(self, rows: Iterable[tuple[bytes, bytes]]) -> int:
-        return bulk_load(self._handle.writer, rows)
-
-    # Reading and writing in one step
-
-    def _atomically(self, work: Callable[[Writer], T]) -> T:
-        writer = self._handle.writer
-        result = writer.exclusively(lambda: work(writer))
-        writer.sync_if_asked()
-        return result
-
-    def _put_if_absent(self, key: Key, make_entry: Callable[[], bytes]) -> bytes | None:
-        encoded = encode_key(key)
-
-        def work(writer: Writer) -> bytes | None:
-            found = self._find(encoded)
-            if found is None:
-                writer.append([encoded], [make_entry()])
-            return found
-
-        return self._atomically(work)
+    # Reading and writing in one step. No other write comes between the two.
 
     def put_if_absent(self, key: Key, value: Any, *, ttl: TimeToLive = None) -> bool:
         """Put, unless `key` is there. True if it wrote."""
         entry = expiring(encode_value(value, self._serializer), deadline_after(ttl))
-        return self._put_if_absent(key, lambda: entry) is None
+        return self._find_or_put(encode_key(key), lambda: entry) is None
 
     def setdefault(self, key: Key, default: Any = None) -> Any:
         """The value of `key`, which is first set to `default` if it is absent."""
-        found = self._put_if_absent(key, lambda: encode_value(default, self._serializer))
+        found = self._find_or_put(encode_key(key), lambda: encode_value(default, self._serializer))
         return default if found is None else decode_value(found, self._serializer)
 
+    def _find_or_put(self, key: bytes, make_entry: Callable[[], bytes]) -> bytes | None:
+        def work(write: Write) -> bytes | None:
+            if (found := self._find(key)) is None:
+                write(WriteBatch(key, make_entry()))
+            return found
+
+        return self._engine.atomically(work)
+
     def __delitem__(self, key: Key) -> None:
-        encoded = encode_key(key)
-
-        def work(writer: Writer) -> None:
-            if self._find(encoded) is None:
+        def work(write: Write) -> None:
+            if key not in self:
                 raise KeyError(key)
-            writer.append([encoded], [TOMBSTONE])
+            write(WriteBatch(encode_key(key), TOMBSTONE))
 
-        self._atomically(work)
+        self._engine.atomically(work)
 
     def pop(self, key: Key, default: Any = _REQUIRED) -> Any:
         """Delete `key` and return its value. A value that cannot be read is not deleted."""
 
-        def work(writer: Writer) -> Any:
+        def work(write: Write) -> Any:
             value = self.get(key, _REQUIRED)
             if value is not _REQUIRED:
-                writer.append([encode_key(key)], [TOMBSTONE])
+                write(WriteBatch(encode_key(key), TOMBSTONE))
             elif default is _REQUIRED:
                 raise KeyError(key)
             return default if value is _REQUIRED else value
 
-        return self._atomically(work)
+        return self._engine.atomically(work)
 
     def popitem(self) -> tuple[Any, Any]:
         """Delete the smallest key, and return it with its value."""
 
-        def work(writer: Writer) -> tuple[Any, Any]:
+        def work(write: Write) -> tuple[Any, Any]:
             for key, entry in self._view().rows(BEFORE_ALL, AFTER_ALL):
                 pair = decode_key(key), decode_value(entry, self._serializer)
-                writer.append([key], [TOMBSTONE])
+                write(WriteBatch(key, TOMBSTONE))
                 return pair
             raise KeyError("popitem(): the store is empty")
 
-        return self._atomically(work)
+        return self._engine.atomically(work)
 
     # Upkeep
 
     def sync(self) -> None:
         """Make every write so far survive a power cut."""
-        # A read-only handle has none, but `shelve.Shelf` syncs whatever it closes.
-        with suppress(ReadOnlyError):
-            self._handle.writer.sync()
+        self._engine.sync()
 
     def flush(self) -> None:
         """Write the memtable to a table, and return when that is durable."""
-        self._handle.writer.flush()
+        self._engine.flush()
 
     def compact(self) -> None:
         """Rewrite the whole store as one run, with no dead entry left. Writes can go on."""
-        self._handle.writer.compact()
+        self._engine.compact()
 
     def backup(
         self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
@@ -206,17 +206,24 @@ class Store(HotCalls, Reading, MutableMapping[Key, Any]):
 
         Writes can go on. `storage_options` are for fsspec, where `path` is a URL.
         """
-        back_up(self._handle, location.open_folder(path, storage_options=storage_options))
+        back_up(self._engine, location.open_folder(path, storage_options=storage_options))
 
     def close(self) -> None:
         """Make every write durable, and let the next writer in. It can be repeated."""
-        self._handle.close()
+        self._engine.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __repr__(self) -> str:
+        closed = "" if self._status.can_read else " closed"
+        return f"<lsmkv.Store {self._engine.folder.path!r}{closed}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce_store(type(self), self._engine, self._serializer)
 
 
 def pairs_of(pairs: Pairs) -> Iterable[tuple[Any, Any]]:

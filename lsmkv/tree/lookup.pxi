@@ -16,7 +16,7 @@ cdef class Lookup:
     cdef Counters counters
 
     def __cinit__(self, memtables, runs, Counters counters not None):
-        self.memtables = tuple(memtables)
+        self.memtables = tuple([<HotMemtable?>memtable for memtable in memtables])
         self.runs = tuple([<TableFinder?>run for run in runs])
         self.counters = counters
 
@@ -36,23 +36,11 @@ cdef class Lookup:
         return entry
 
     cdef bytes ask_memtables(self, bytes key):
-        cdef tuple published
-        cdef Versions versions
-        cdef const VersionRow* row
-        cdef Py_ssize_t number
+        cdef bytes entry
         for memtable in self.memtables:
-            published = memtable.published
-            if <size_t>published[0] == 0:
-                continue
-            versions = <Versions?>memtable.versions
-            row = versions.visible(key, published[0])
-            number = -1 if row == NULL else row - versions.rows
-            entry = None if row == NULL else bytes_of(entry_of_version(row))
-            stamps = <list?>published[1].stamps
-            if (len(stamps) > 1 or stamps[0] != -1) and published[1].stamp(key) > number:
-                return TOMBSTONE_ENTRY
+            entry = (<HotMemtable>memtable).entry_of(key)
             if entry is not None:
-                return entry
+                return TOMBSTONE_ENTRY if is_range_delete(slice_of(entry)) else entry
         return None
 
     cdef bytes ask_runs(self, bytes whole_key):

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lsmkv._twins import twin
-from lsmkv.codec.entries import EXPIRING, TOMBSTONE, is_dead
+from lsmkv.codec.entries import EXPIRING, RANGE_DELETE, TOMBSTONE, is_dead
 from lsmkv.codec.hashing import hash_key
 from lsmkv.filters.probe import may_contain
 from lsmkv.table.block import search_block
-from lsmkv.table.ranges import NOT_DELETED
 from lsmkv.table.reader import Table
-from lsmkv.tree.memtable import Memtable, MemtableRun
+from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.runs import TableRun
 
 
@@ -37,9 +36,11 @@ class Visit(NamedTuple):
 
 @twin
 class Lookup:
+    """`memtables` and `runs` are newest first."""
+
     def __init__(
         self,
-        memtables: Sequence[Memtable | MemtableRun],
+        memtables: Sequence[Memtable],
         runs: Sequence[TableRun],
         counters: Counters,
     ) -> None:
@@ -62,13 +63,11 @@ class Lookup:
 
     def _ask_memtables(self, key: bytes, trace: list[Visit] | None) -> bytes | None:
         for memtable in self._memtables:
-            sequence, ranges, _ = memtable.published
-            if sequence:
-                version = memtable.versions.get(key, sequence)
-                if ranges.stamp(key) > (version[0] if version else NOT_DELETED):
-                    return _ends_at(TOMBSTONE, "range_deleted", trace)
-                if version:
-                    return _ends_at(version[1], None, trace)
+            entry = memtable.get(key)
+            if entry == RANGE_DELETE:
+                return _ends_at(TOMBSTONE, "range_deleted", trace)
+            if entry is not None:
+                return _ends_at(entry, None, trace)
             if trace is not None:
                 trace.append(Visit("not_in_memtable"))
         return None

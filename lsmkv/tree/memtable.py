@@ -1,132 +1,76 @@
-"""The memtable: the newest writes, in memory. Its keys are sorted only when a scan asks."""
+"""The memtable: the newest writes, in memory.
 
-from __future__ import annotations
+Each row gets the next sequence number. A reader sees only the rows below the number that was
+published when it began. So a batch appears all at once, and a snapshot needs no copy.
+"""
 
-import threading
-from collections.abc import Iterator
-from itertools import islice
+from typing import NamedTuple
 
-from sortedcontainers import SortedList
-
+from lsmkv._twins import hot_methods, twin
 from lsmkv.codec.entries import RANGE_DELETE
-from lsmkv.codec.keys import just_after
-from lsmkv.table.block import unpack_block
-from lsmkv.table.ranges import Ranges
-from lsmkv.tree.rows import Versions
+from lsmkv.table.ranges import NOT_DELETED
+from lsmkv.tree.pieces import Piece
+from lsmkv.tree.range_deletes import RangeDeletes, with_range_deletes
+from lsmkv.tree.rows import Rows
 
-FIRST_CHUNK_ROWS, LARGEST_CHUNK_ROWS = 16, 1024
+# What the compiled memtable spends on a row, beyond its bytes. Plain Python spends over 200, but
+# counts the same, so that both builds write the same tables.
+ROW_COST_BYTES = 64
 
 
+@twin
+class Published(NamedTuple):
+    """What readers may see of a memtable. One assignment replaces it, so it is never half done."""
+
+    sequence: int  # the rows with lower numbers
+    range_deletes: RangeDeletes | None
+    log_bytes: int  # how much of its log file those rows stand for; 0 if it has no log
+
+
+@hot_methods
 class Memtable:
-    """One thread writes, and any number read. `number` is that of its log."""
+    """One thread writes, and any number read. `number` is that of its log file."""
 
-    def __init__(self, number: int = 0) -> None:
+    def __init__(self, number: int = 0, log_bytes: int = 0) -> None:
         self.number = number
-        self.versions = Versions()
-        self.deletes = 0
-        # The next sequence number, the range tombstones, and how much of the log they stand for.
-        # One assignment changes all three, so that neither a reader nor Ctrl-C can come between.
-        self.published: tuple[int, Ranges, int] = 0, Ranges(), 0
-        self.forget_order()
-
-    def forget_order(self) -> None:
-        self._order: KeyOrder | None = None
-        self._order_lock = threading.RLock()
+        self.rows = Rows()
+        self.published = Published(0, None, log_bytes)
+        self.pieces: tuple[Piece, ...] = ()  # its rows in key order, as far as scans have needed
+        self._delete_weight = 0
 
     def apply(self, keys: list[bytes], entries: list[bytes], log_bytes: int = 0) -> None:
-        """Add rows, and show them all at once. O(1) a row. If this raises, apply nothing more."""
-        sequence, ranges, _ = self.published
-        deletes = self.versions.add(keys, entries)
-        if deletes:
-            self.deletes += deletes
-            ranges = _with_range_deletes(ranges, keys, entries, sequence)
-        self.published = sequence + len(keys), ranges, log_bytes
+        """Add rows, and then show them all at once. O(1) a row."""
+        sequence, range_deletes = self.published.sequence, self.published.range_deletes
+        if self.rows.add(keys, entries):
+            range_deletes = with_range_deletes(range_deletes, keys, entries, sequence)
+        self.published = Published(sequence + len(keys), range_deletes, log_bytes)
 
-    def as_run(self) -> MemtableRun:
-        """Its rows as they are now, whatever is written later. O(1)."""
-        return MemtableRun(self)
+    def get(self, key: bytes) -> bytes | None:
+        """The newest entry of `key`, RANGE_DELETE if one hides it, or None if it has neither."""
+        published = self.published
+        number, entry = self.rows.get(key, published.sequence) or (NOT_DELETED, None)
+        if published.range_deletes and published.range_deletes.stamp(key) > number:
+            return RANGE_DELETE
+        return entry
 
-    def first_keys(self, start: bytes, stop: bytes, reverse: bool, count: int) -> list[bytes]:
-        """Up to `count` keys in order, as a copy: the sorted list must not change under a loop."""
-        with self._order_lock:
-            # Set aside while it changes: if Ctrl-C leaves it half done, the next call starts anew.
-            order, self._order = self._order or KeyOrder(), None
-            order.catch_up(self.versions, self.published[0])
-            keys = list(islice(order.keys.irange(start, stop, (True, False), reverse), count))
-            self._order = order
-            return keys
+    def add_delete_weight(self, weight: int) -> int:
+        """Count what its deletes hide, and return the total."""
+        self._delete_weight += weight
+        return self._delete_weight
 
+    @property
+    def sequence(self) -> int:
+        return self.published.sequence
 
-def _with_range_deletes(
-    ranges: Ranges, keys: list[bytes], entries: list[bytes], sequence: int
-) -> Ranges:
-    rows = [row for row, entry in enumerate(entries) if entry.startswith(RANGE_DELETE)]
-    if rows:
-        ranges = ranges.copy()  # readers keep the old one
-        for row in rows:
-            ranges.add(keys[row], entries[row][1:], sequence + row)
-    return ranges
+    @property
+    def log_bytes(self) -> int:
+        return self.published.log_bytes
 
+    @property
+    def size_bytes(self) -> int:
+        return self.published.log_bytes + ROW_COST_BYTES * self.published.sequence
 
-class KeyOrder:
-    """The keys of a memtable, sorted. O(log n) for each key that is new since the last scan."""
-
-    def __init__(self) -> None:
-        self.keys: SortedList[bytes] = SortedList()
-        self._known: set[bytes] = set()
-        self._seen = 0
-
-    def catch_up(self, versions: Versions, sequence: int) -> None:
-        if self._seen < sequence:
-            fresh = set(versions.journal(self._seen, sequence)) - self._known
-            self.keys.update(fresh)
-            self._known |= fresh
-            self._seen = sequence
-
-
-class MemtableRun:
-    """A memtable as it is at this moment, seen as a sorted run."""
-
-    def __init__(self, memtable: Memtable) -> None:
-        self.memtable = memtable
-        self.versions = memtable.versions
-        self.published = memtable.published
-        self.sequence, self.ranges, _ = self.published
-
-    def blocks(self, start: bytes, stop: bytes, reverse: bool) -> Iterator[bytes]:
-        """Its rows, a few at first and then more, for most scans are short."""
-        count = FIRST_CHUNK_ROWS
-        while keys := self.memtable.first_keys(start, stop, reverse, count):
-            yield self._block(keys[::-1] if reverse else keys)
-            if len(keys) < count:
-                return
-            start, stop = (start, keys[-1]) if reverse else (just_after(keys[-1]), stop)
-            count = min(count * 4, LARGEST_CHUNK_ROWS)
-
-    def sorted_run(self) -> BlockRun:
-        """All of it, sorted in one go."""
-        block = self.versions.sorted_block(self.sequence)
-        return BlockRun(self._block(unpack_block(block)[0]) if self.ranges else block, self.ranges)
-
-    def has_row(self, key: bytes) -> bool:
-        return self.versions.get(key, self.sequence) is not None and not self._range_deleted(key)
-
-    def _block(self, keys: list[bytes]) -> bytes:
-        if self.ranges:  # in a run, range tombstones hide only older runs: drop what they hide here
-            keys = [key for key in keys if not self._range_deleted(key)]
-        return self.versions.block(keys, self.sequence)
-
-    def _range_deleted(self, key: bytes) -> bool:
-        version = self.versions.get(key, self.sequence)
-        return version is not None and version[0] < self.ranges.stamp(key)
-
-
-class BlockRun:
-    """A sorted run that is one block in memory."""
-
-    def __init__(self, block: bytes, ranges: Ranges | None = None) -> None:
-        self.block = block
-        self.ranges = ranges or Ranges()
-
-    def blocks(self, start: bytes, stop: bytes, reverse: bool) -> Iterator[bytes]:
-        return iter([self.block])
+    @property
+    def is_whole(self) -> bool:
+        """False once an error has cut `apply` short. It must then take no more rows."""
+        return self.rows.count() == self.published.sequence

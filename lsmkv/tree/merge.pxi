@@ -60,10 +60,14 @@ cdef class Merger:
     cdef uint64_t head
     cdef Growing sizes, keys, entries
     cdef readonly size_t skipped
+    cdef size_t patience, stop_at
+    cdef bint gave_up
 
     def __cinit__(
-        self, runs, bytes start not None, bytes stop not None, bint reverse, double now, bint keep_dead
+        self, runs, bytes start not None, bytes stop not None, bint reverse, double now, bint keep_dead,
+        size_t patience=0
     ):
+        self.patience = patience
         self.sources = list(runs)
         self.owners = [None] * len(self.sources)
         self.start, self.stop, self.now, self.keep_dead = start, stop, now, keep_dead
@@ -88,6 +92,12 @@ cdef class Merger:
         if not self.next_row():
             raise StopIteration
         return bytes_of(self.key), bytes_of(self.entry)
+
+    @property
+    def reached(self):
+        if self.gave_up:
+            return bytes_of(self.key) + (b"\x00" if self.direction > 0 else b"")
+        return self.stop if self.direction > 0 else self.start
 
     def peek(self):
         self.peeked = self.next_row()
@@ -194,11 +204,14 @@ cdef class Merger:
                 break
             self.key, self.head, self.entry = top.key, top.head, entry_of(&top.block, top.row)
             if not is_dead(self.entry, self.now):
+                self.stop_at = self.skipped + self.patience
                 return AT_ROW
             if self.keep_dead:
                 self.entry = slice_at(<const uint8_t*>b"\x00", 1)
                 return AT_ROW
             self.skipped += 1
+            if self.skipped == self.stop_at:
+                self.size, self.gave_up = 0, True
         return AT_END if self.started else STALLED
 
     cdef inline bint advance(self, Cursor* cursor) noexcept nogil:

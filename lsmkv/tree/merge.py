@@ -2,12 +2,13 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Self
 
 from lsmkv._twins import twin
 from lsmkv.codec.entries import TOMBSTONE, is_dead
+from lsmkv.codec.keys import just_after
 from lsmkv.table.block import ROW_OVERHEAD_BYTES, pack_block, unpack_block
 from lsmkv.tree.runs import SortedRun
 
@@ -21,6 +22,9 @@ class Merger:
     `runs` come newest first, and their range tombstones play no part here: see `segments`.
     A row that is deleted, or expired at `now`, is left out and counted in `skipped`. With
     `keep_dead` it becomes a tombstone, to go on hiding the runs that are not in this merge.
+
+    With `patience`, it ends early when so many dead rows follow a live one. Once it has ended,
+    `reached` is the bound at which the rest of the span begins.
     """
 
     def __init__(
@@ -31,11 +35,15 @@ class Merger:
         reverse: bool,
         now: float,
         keep_dead: bool,
+        patience: int = 0,
     ) -> None:
         sources = [_rows_of(run, start, stop, reverse) for run in runs]
         # The merge is stable, so of equal keys the newest run's comes first.
-        self._merged = heapq.merge(*sources, key=itemgetter(0), reverse=reverse)
-        self._now, self._keep_dead = now, keep_dead
+        self._merged: Iterable[Row] = heapq.merge(*sources, key=itemgetter(0), reverse=reverse)
+        self._now, self._keep_dead, self._reverse = now, keep_dead, reverse
+        self._patience = patience
+        self._stop_at = 0  # the value of `skipped` at which its patience ends
+        self.reached = start if reverse else stop
         self._last_key: bytes | None = None
         self._peeked: Row | None = None
         self.skipped = 0
@@ -52,10 +60,14 @@ class Merger:
                 continue  # an older entry of the key that was just seen
             self._last_key = key
             if not is_dead(entry, self._now):
+                self._stop_at = self.skipped + self._patience
                 return key, entry
             if self._keep_dead:
                 return key, TOMBSTONE
             self.skipped += 1
+            if self.skipped == self._stop_at:
+                self._merged, self.reached = (), key if self._reverse else just_after(key)
+                break
         raise StopIteration
 
     def peek(self) -> bytes | None:

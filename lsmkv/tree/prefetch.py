@@ -32,10 +32,10 @@ class Request(NamedTuple):
 
 def find_many(view: View, keys: Sequence[bytes]) -> list[bytes | None]:
     """The live entry of each key, or None."""
-    find, runs = view.lookup().find, view.state.runs
+    runs = view.version.runs
     folder = getattr(runs[0].tables[0].file, "folder", None) if runs else None
     if folder is None:  # only a remote file has one
-        return [find(key, view.now) for key in keys]
+        return list(map(view.find, keys))
     in_memory = Lookup(view.memtables, (), Counters()).find
     entries = {}
     in_order = sorted(set(keys))  # so that the keys of one batch are neighbours
@@ -46,7 +46,7 @@ def find_many(view: View, keys: Sequence[bytes]) -> list[bytes | None]:
             unknown = [key for key in batch if in_memory(key, view.now) is None]
             for run in runs:
                 unknown = fetcher.fetch_from(run, unknown)
-            entries.update({key: find(key, view.now) for key in batch})
+            entries.update({key: view.find(key) for key in batch})
         finally:
             fetcher.release()
     return [entries[key] for key in keys]

@@ -1,7 +1,7 @@
-"""The rows of a memtable: a hash table, because a put or a get needs no order.
+"""The rows of a memtable. They are in a hash table, because a put or a get needs no order.
 
-Only here are old versions of a key kept. Each row has a sequence number, and a reader sees the
-numbers below the one that it started with, so a batch appears whole and a snapshot copies nothing.
+A key can have several rows here, from newest to oldest, so that a snapshot can read an old one.
+Tables keep only one row for each key.
 """
 
 from __future__ import annotations
@@ -9,52 +9,49 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from lsmkv._twins import twin
-from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE
+from lsmkv.codec.entries import RANGE_DELETE
 from lsmkv.table.block import pack_block
 
-# A sequence number, an entry, and the version that it replaced.
-Version: TypeAlias = "tuple[int, bytes, Version | None]"
+# A sequence number, an entry, and the chain of the same key's older rows.
+Chain: TypeAlias = "tuple[int, bytes, Chain | None]"
 
 
 @twin
-class Versions:
+class Rows:
     """One thread adds, and any number read."""
 
     def __init__(self) -> None:
-        self._newest: dict[bytes, Version] = {}
-        self._journal: list[bytes] = []  # the key of each sequence number
+        self._newest: dict[bytes, Chain] = {}
+        self._keys: list[bytes] = []  # by sequence number
 
     def __len__(self) -> int:
         """The number of distinct keys."""
         return len(self._newest)
 
-    def add(self, keys: list[bytes], entries: list[bytes]) -> int:
-        """Put each row in front of its key's older versions. Returns how many are deletes."""
-        deletes = 0
+    def count(self) -> int:
+        """The number of rows."""
+        return len(self._keys)
+
+    def add(self, keys: list[bytes], entries: list[bytes]) -> bool:
+        """Number the rows, and add them. Returns whether any is a range delete."""
+        has_range_delete = False
         for key, entry in zip(keys, entries, strict=True):
-            is_range = entry.startswith(RANGE_DELETE)  # it takes a number, and is no version
-            if not is_range:
-                self._newest[key] = len(self._journal), entry, self._newest.get(key)
-            self._journal.append(key)
-            deletes += is_range or entry == TOMBSTONE
-        return deletes
+            if entry.startswith(RANGE_DELETE):  # it takes a number, and is kept elsewhere
+                has_range_delete = True
+            else:
+                self._newest[key] = len(self._keys), entry, self._newest.get(key)
+            self._keys.append(key)
+        return has_range_delete
 
     def get(self, key: bytes, sequence: int) -> tuple[int, bytes] | None:
-        """The number and the entry of the newest version below `sequence`."""
-        version = self._newest.get(key)
-        while version is not None and version[0] >= sequence:
-            version = version[2]
-        return None if version is None else version[:2]
+        """The number and the entry of the newest row of `key` that is below `sequence`."""
+        chain = self._newest.get(key)
+        while chain is not None and chain[0] >= sequence:
+            chain = chain[2]
+        return None if chain is None else chain[:2]
 
-    def journal(self, first: int, end: int) -> list[bytes]:
-        """The keys of the sequence numbers from `first` up to `end`."""
-        return self._journal[first:end]
-
-    def block(self, keys: list[bytes], sequence: int) -> bytes:
-        """Those of the distinct `keys` that have a version below `sequence`, with its entry."""
-        rows = {key: version[1] for key in keys if (version := self.get(key, sequence))}
+    def sorted_block(self, first: int, end: int) -> bytes:
+        """Of the rows numbered from `first` up to `end`, the newest of each key. O(n log n)."""
+        newest = {key: self.get(key, end) for key in sorted(set(self._keys[first:end]))}
+        rows = {key: row[1] for key, row in newest.items() if row and row[0] >= first}
         return pack_block(list(rows), list(rows.values()))
-
-    def sorted_block(self, sequence: int) -> bytes:
-        """The same for all keys, in order. O(n log n)."""
-        return self.block(sorted(self._newest), sequence)

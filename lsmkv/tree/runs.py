@@ -1,7 +1,7 @@
 """The tables of a store, open, as sorted runs from the newest to the oldest.
 
-Recency is position: a run has one entry for a key, and it beats those of all later runs. So tables
-need no sequence numbers.
+A run has at most one entry for a key. Runs are kept newest first, and the first run that has a key
+wins. So tables need no sequence numbers.
 """
 
 from bisect import bisect_right
@@ -10,9 +10,13 @@ from typing import Protocol
 
 from lsmkv._twins import twin
 from lsmkv.codec.hashing import Buffer
+from lsmkv.table.block import pack_block
+from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
 from lsmkv.table.reader import Table
 from lsmkv.tree.manifest import RunInfo
+
+NO_ROWS = pack_block([], [])
 
 
 class SortedRun(Protocol):
@@ -68,9 +72,20 @@ class TableRun(TableFinder):
             yield from table.blocks(start, stop, reverse)
 
 
-def open_runs(runs: Iterable[RunInfo], tables: Mapping[int, Table]) -> tuple[TableRun, ...]:
-    """The runs that a manifest describes, out of open `tables` by their numbers."""
-    return tuple(TableRun([tables[info.number] for info in run.tables], run.level) for run in runs)
+class BlockRun:
+    """A sorted run that is one block in memory."""
+
+    def __init__(self, block: bytes = NO_ROWS, ranges: Ranges | None = None) -> None:
+        self.block = block
+        self.ranges = ranges or Ranges()
+
+    def blocks(self, start: bytes, stop: bytes, reverse: bool) -> Iterator[bytes]:
+        return iter([self.block])
+
+
+def open_runs(runs: Iterable[RunInfo], tables: Mapping[TableInfo, Table]) -> tuple[TableRun, ...]:
+    """The runs that a manifest describes, made of `tables`, which are open."""
+    return tuple(TableRun([tables[info] for info in run.tables], run.level) for run in runs)
 
 
 def segments(

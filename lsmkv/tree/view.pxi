@@ -1,43 +1,37 @@
-# Twins of view.py. A scan that meets deletes goes to the plain version.
+# The hot methods of `View`: a scan of tables alone. Memtables and deletes go to the plain version.
 
-@cython.final
-cdef class Gate:
-    cdef public object refuse
+cdef enum:
+    PATIENCE_ROWS = 64
+    GAP_STEPS = 32
 
 
-@cython.final
-cdef class View:
-    cdef readonly object state
-    cdef readonly tuple memtables, runs
-    cdef readonly double now
-    cdef readonly size_t sequence
-    cdef readonly bint has_ranges
+cdef class HotView:
+    cdef public object version
+    cdef public Published _published
+    cdef public double now
 
-    def __cinit__(self, state):
-        self.state, self.now, self.memtables = state, time.time(), ()
-        self.has_ranges = state.has_ranges
-        cdef tuple memtables = state.memtables
-        for memtable in memtables:
-            if memtable.published[0]:
-                run = memtable.as_run()
-                self.memtables += (run,)
-                self.has_ranges |= bool(run.ranges)
-                if memtable is memtables[0]:
-                    self.sequence = run.sequence
-        self.runs = self.memtables + state.runs
+    def __init__(self, version):
+        self.version = version
+        self._published = (<HotMemtable?>version.memtable).published
+        self.now = time.time()
 
-    def lookup(self, counters=None):
-        return PLAIN["View"].lookup(self, counters)
+    def mergers(self, bytes start not None, bytes stop not None, bint reverse=False):
+        cdef Merger merger = self.merger_of_tables(start, stop, reverse)
+        if merger is not None:
+            yield merger
+            if not merger.gave_up:
+                return
+            start, stop = (start, merger.reached) if reverse else (merger.reached, stop)
+        yield from PLAIN["View"].mergers(self, start, stop, reverse)
 
-    def rows(self, start, stop):
-        return PLAIN["View"].rows(self, start, stop)
-
-    cpdef mergers(self, bytes start, bytes stop, bint reverse=False):
-        gaps = self.state.gaps
-        if self.has_ranges or gaps and (start, stop, reverse) in gaps:
-            return PLAIN["View"].mergers(self, start, stop, reverse)
-        cdef Merger merger = Merger.__new__(Merger, self.runs, start, stop, reverse, self.now, False)
+    cdef Merger merger_of_tables(self, bytes start, bytes stop, bint reverse):
+        version = self.version
+        if self._published is None or self._published.sequence or version.frozen:
+            return None
+        if version.has_range_tombstones or (<HotMemtable?>version.memtable).pieces:
+            return None
+        cdef Merger merger = Merger.__new__(
+            Merger, version.runs, start, stop, reverse, self.now, False, PATIENCE_ROWS
+        )
         merger.peeked = merger.next_row()
-        if merger.skipped:
-            gaps.note((start, stop, reverse), merger.peek(), merger.skipped, self.sequence, self.now)
-        return iter((merger,))
+        return merger if merger.skipped < GAP_STEPS else None

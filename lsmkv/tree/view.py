@@ -1,142 +1,101 @@
-"""What readers see. They take no lock: they pick up the present state, which never changes shape.
-
-Whoever changes the memtables or the tables puts a whole new state in its place.
-"""
+"""`View`: the store at one moment, the clock included. Scans and snapshots read through one."""
 
 from __future__ import annotations
 
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NoReturn
 
 from lsmkv._lazy import lazy
-from lsmkv._twins import twin
-from lsmkv.tree.gaps import WORTH_A_GAP_ROWS, Bounds, Gaps
+from lsmkv._twins import hot_methods
+from lsmkv.codec.keys import just_after
 from lsmkv.tree.lookup import Counters, Lookup
-from lsmkv.tree.memtable import Memtable, MemtableRun
-from lsmkv.tree.merge import Merger
-from lsmkv.tree.runs import SortedRun, TableRun, segments
+from lsmkv.tree.memtable import Memtable
+from lsmkv.tree.memtable_view import MemtableView
+from lsmkv.tree.merge import Merger, Row
+from lsmkv.tree.runs import SortedRun, segments
+from lsmkv.tree.version import Version
+
+# A queue deletes its first key and asks for the next, over and over. Each scan would step over all
+# the dead rows that the earlier ones left. So a scan notes the gaps that cost it this many steps.
+GAP_STEPS = 32
+PATIENCE_ROWS = 64  # after so many dead rows in a row, a merger stops to let a gap be noted
+SEGMENT_STEPS = 8  # what a segment with no live row counts for
 
 
-class State:
-    """The memtables and the runs, newest first. Only the first memtable still takes writes."""
+@hot_methods
+class View:
+    """It copies nothing, and keeps the files that it sees open. O(1)."""
 
-    def __init__(
-        self, memtables: Sequence[Memtable], runs: Sequence[TableRun], counters: Counters
-    ) -> None:
-        self.memtables, self.runs, self.counters = tuple(memtables), tuple(runs), counters
-        self.lookup = Lookup(self.memtables, self.runs, counters)
-        self.has_ranges = any(t.info.range_tombstones for run in runs for t in run.tables)
-        self.gaps = Gaps()
+    def __init__(self, version: Version) -> None:
+        self.version = version
+        self._published = version.memtable.published
+        self.now = time.time()
 
     @lazy
-    def mean_entry_bytes(self) -> float:
-        """In the table where it is greatest."""
-        infos = (table.info for run in self.runs for table in run.tables)
-        return max((info.data_bytes / max(info.entries, 1) for info in infos), default=0)
+    def memtables(self) -> tuple[MemtableView, ...]:
+        """Newest first."""
+        frozen = [MemtableView(memtable, memtable.published) for memtable in self.version.frozen]
+        return MemtableView(self.version.memtable, self._published), *frozen
 
-    def with_parts(self, memtables: Sequence[Memtable], runs: Sequence[TableRun]) -> State:
-        return State(memtables, runs, self.counters)
+    @lazy
+    def _lookup(self) -> Lookup:
+        return self.lookup(self.version.counters)
 
+    def find(self, key: bytes) -> bytes | None:
+        """The live entry of `key`, or None."""
+        return self._lookup.find(key, self.now)
 
-@twin
-class View:
-    """The store at one moment, the clock included. It copies nothing, and keeps its files open."""
+    def lookup(self, counters: Counters) -> Lookup:
+        """For lookups that are counted apart. Pass `now` to its `find`."""
+        return Lookup(self.memtables, self.version.runs, counters)
 
-    __slots__ = ("has_ranges", "memtables", "now", "runs", "sequence", "state")
+    def sorted_runs(self) -> list[SortedRun]:
+        """All that it holds, newest first."""
+        pieces = [piece for memtable in self.memtables for piece in memtable.sorted_runs(self.now)]
+        return [*pieces, *self.version.runs]
 
-    def __init__(self, state: State) -> None:
-        self.state, self.now = state, time.time()
-        self.memtables: tuple[MemtableRun, ...] = ()
-        self.sequence = 0
-        for memtable in state.memtables:
-            if memtable.published[0]:
-                self.memtables += (memtable.as_run(),)
-                if memtable is state.memtables[0]:
-                    self.sequence = self.memtables[0].sequence
-        self.runs: tuple[SortedRun, ...] = self.memtables + state.runs
-        self.has_ranges = state.has_ranges
-        for run in self.memtables:
-            self.has_ranges |= bool(run.ranges)
-
-    def lookup(self, counters: Counters | None = None) -> Lookup:
-        """Pass `now` to its `find`."""
-        return Lookup(self.memtables, self.state.runs, counters or self.state.counters)
-
-    def mergers(self, start: bytes, stop: bytes, reverse: bool = False) -> Iterator[Merger]:
-        """The live rows from `start` up to `stop`, as one merger after another."""
-        scan = start, stop, reverse
-        if self.has_ranges or scan in self.state.gaps:
-            return _mergers_among_deletes(self, scan)
-        merger = Merger(self.runs, start, stop, reverse, self.now, False)
-        first = merger.peek()
-        self.state.gaps.note(scan, first, merger.skipped, self.sequence, self.now)
-        return iter((merger,))
-
-    def rows(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
+    def rows(self, start: bytes, stop: bytes) -> Iterator[Row]:
         """The live keys with their entries, still encoded."""
         return chain.from_iterable(self.mergers(start, stop))
 
+    def mergers(self, start: bytes, stop: bytes, reverse: bool = False) -> Iterator[Merger]:
+        """The live rows from `start` up to `stop`. Read each merger to its end before the next."""
+        while merger := self.first_merger(start, stop, reverse):
+            yield merger
+            start, stop = (start, merger.reached) if reverse else (merger.reached, stop)
 
-def _mergers_among_deletes(view: View, scan: Bounds) -> Iterator[Merger]:
-    newest, reverse = view.memtables[0] if view.sequence else None, scan[2]
-    start, stop = view.state.gaps.narrowed(scan, newest, view.now)
-    pieces = segments(view.runs, start, stop, reverse)
-    mergers: Iterator[Merger]
-    mergers = (Merger(runs, a, b, reverse, view.now, False) for a, b, runs in pieces)
-    first, skipped = None, 0
-    if newest and newest.ranges:
-        skipped = WORTH_A_GAP_ROWS  # it steps over what they hide, where no merger counts
-    for merger in mergers:
-        first = merger.peek()
-        skipped += merger.skipped + (first is None)
-        if first is not None:
-            mergers = chain([merger], mergers)
-            break
-    view.state.gaps.note(scan, first, skipped, view.sequence, view.now)
-    return mergers
+    def first_merger(self, start: bytes, stop: bytes, reverse: bool) -> Merger | None:
+        """A merger that stands at the first live row, or None if there is none.
 
+        It ends where a range tombstone begins or ends, or at a long stretch of dead rows.
+        """
+        steps = 0
+        for low, high, runs in segments(self.sorted_runs(), start, stop, reverse):
+            merger = Merger(runs, low, high, reverse, self.now, False, PATIENCE_ROWS)
+            key = merger.peek()
+            steps += merger.skipped
+            if key is not None:
+                gap = (just_after(key), stop) if reverse else (start, key)
+                self._note_gap(*gap, steps)
+                return merger
+            steps += SEGMENT_STEPS
+        self._note_gap(start, stop, steps)
+        return None
 
-@twin
-class Gate:
-    """Open until the store closes. Then `refuse` is the function that raises the reason."""
-
-    def __init__(self) -> None:
-        self.refuse: Callable[[], NoReturn] | None = None
-
-
-class Refusal:
-    """Stands in for a part that must not be used, so that no hot path has to check for that."""
-
-    def __init__(self, error: type[Exception], message: str) -> None:
-        self._error, self._message = error, message
-
-    def __call__(self) -> NoReturn:
-        raise self._error(self._message)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        self()
+    def _note_gap(self, start: bytes, stop: bytes, steps: int) -> None:
+        if steps >= GAP_STEPS:
+            self.memtables[0].add_gap(start, stop, self.now)
 
 
-class Present:
-    """Holds the present state of one handle."""
+class TransactionView(View):
+    """The store under the writes of a transaction, which are in a memtable of their own."""
 
-    def __init__(self, memtables: Sequence[Memtable], runs: Sequence[TableRun]) -> None:
-        self.state = State(memtables, runs, Counters())
-        self.gate = Gate()
-        self.lock = threading.RLock()  # for those who build a new state on the present one
+    def __init__(self, store: View, writes: Memtable) -> None:
+        self.version, self.now, self._store = store.version, store.now, store
+        self.memtables = MemtableView(writes, writes.published), *store.memtables
 
-    def view(self) -> View:
-        """The store as it is now."""
-        view = View(self.state)
-        # A bulk load keeps the memtable, so a state that is out of date could show later writes.
-        while view.state is not self.state:
-            view = View(self.state)
-        return view
-
-    def shut(self, refusal: Any) -> None:
-        """Refuse all readers from now on. The last of them to let go of a table unmaps it."""
-        with self.lock:
-            self.state = self.gate.refuse = refusal
+    def first_merger(self, start: bytes, stop: bytes, reverse: bool) -> Merger | None:
+        # The gaps that a transaction notes end with it, so let the store's own view note them too.
+        self._store.first_merger(start, stop, reverse)
+        return super().first_merger(start, stop, reverse)

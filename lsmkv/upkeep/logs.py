@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from lsmkv.codec.entries import RANGE_DELETE
-from lsmkv.engine import log
-from lsmkv.engine.recovery import previous_bytes, replay
+from lsmkv.engine import log_format as log
+from lsmkv.engine.log_reader import LogReader, previous_bytes
 from lsmkv.errors import CorruptionError
 from lsmkv.table.block import OFFSET, unpack_block
 from lsmkv.tree.memtable import Memtable
@@ -32,8 +32,8 @@ class CheckedLogs:
             self.problems.add("the file is missing", self._path_of(first))
         else:
             with self.problems.noted(self._path_of(first)):
-                self._memtables = replay(survey.folder, survey.log_state, survey.logs)
-        self._contents = {}
+                self._memtables = LogReader(survey.folder).replay(survey.log_state, survey.logs)
+        self._logs, self._contents = survey.logs, {}
         for number, file in survey.logs.items():
             with Problems().noted(file.path):  # the replay has met the same fault
                 self._contents[number] = bytes(file.read(0, file.size))
@@ -49,7 +49,7 @@ class CheckedLogs:
         return [_salvage(self._counted(n), n) for n in sorted(self._contents, reverse=True)]
 
     def _check(self, memtable: Memtable) -> None:
-        number, replayed_bytes = memtable.number, memtable.published[2]
+        number, replayed_bytes = memtable.number, memtable.log_bytes
         for record in _sound_batches(self._counted(number), number):
             if record.end > replayed_bytes:
                 raise CorruptionError(DROPPED, self._path_of(number), record.offset)
@@ -58,8 +58,8 @@ class CheckedLogs:
 
     def _counted(self, number: int) -> bytes:
         """A log, without the failed write that the next log's header cuts off."""
-        size = previous_bytes(self._folder, number + 1, self._contents)
-        return self._contents.get(number, b"")[:size]
+        following = self._logs[number + 1] if number + 1 in self._contents else None
+        return self._contents.get(number, b"")[: previous_bytes(following, number + 1)]
 
     def _path_of(self, number: int) -> str:
         return self._folder.path_of(log.log_name(number))

@@ -21,6 +21,7 @@ from lsmkv.store.wording import counted, span_text
 from lsmkv.table.frame import CODECS
 from lsmkv.table.ranges import Ranges
 from lsmkv.tree import shape as shapes
+from lsmkv.tree.memtable_view import sort_memtable
 from lsmkv.tree.runs import SortedRun
 from lsmkv.tree.settings import Settings
 from lsmkv.upkeep.logs import CheckedLogs
@@ -84,7 +85,7 @@ def repair_files(
         raise ValueError("the destination cannot lie inside the store that is to be repaired")
     with claimed(destination):
         tables, logs = dict(checked_tables(survey, progress)), CheckedLogs(survey)
-        runs: list[SortedRun] = [memtable.as_run().sorted_run() for memtable in logs.salvage()]
+        runs: list[SortedRun] = [sort_memtable(memtable) for memtable in logs.salvage()]
         runs += [SalvagedRun([tables[n] for n in run]) for run in _order(survey, tables)]
         settings = survey.manifest.settings if survey.manifest else _likely_settings(tables)
         written = write_store(destination, runs, settings, survey.size_bytes, progress)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from lsmkv.engine.log import log_name
+from lsmkv.engine.log_format import log_name
 from lsmkv.engine.recovery import no_store, open_logs
 from lsmkv.errors import CorruptionError, FormatError
 from lsmkv.fs import Folder, ReadableFile

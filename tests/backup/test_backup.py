@@ -43,7 +43,7 @@ def test_a_backup_keeps_settings_and_expiry_and_takes_writes(open_store, tmp_pat
     clock.advance(2)
     open_store(readonly=True).backup(tmp_path / "copy")  # with no serializer
     copy = open_store("copy", serializer=pickle)
-    assert copy._handle.manifest.settings == db._handle.manifest.settings
+    assert copy._engine.version().manifest.settings == db._engine.version().manifest.settings
     assert copy.expires_at("soon") == db.expires_at("soon")
     copy["new"] = 3
     copy.compact()
@@ -116,7 +116,7 @@ def test_a_backup_that_is_cut_off_does_not_open_as_a_shorter_store(db, tmp_path)
         with pytest.raises(lsmkv.CorruptionError, match="MANIFEST"):
             contents(tmp_path / "copy")
 
-    back_up(db._handle, location.open_folder(tmp_path / "copy"), look)
+    back_up(db._engine, location.open_folder(tmp_path / "copy"), look)
     assert len(chunks) > 1
 
 
@@ -134,7 +134,7 @@ def test_damage_is_not_copied(db, open_store, tmp_path):
 def test_closing_the_store_ends_a_backup(db, tmp_path):
     fill(db)
     with pytest.raises(lsmkv.ClosedError):
-        back_up(db._handle, location.open_folder(tmp_path / "copy"), lambda _: db.close())
+        back_up(db._engine, location.open_folder(tmp_path / "copy"), lambda _: db.close())
     with pytest.raises(lsmkv.ClosedError):
         db.backup(tmp_path / "other")
     assert not (tmp_path / "other").exists()

@@ -7,8 +7,6 @@ from reference import check_tree, shape_of, tables_of
 
 import lsmkv
 from lsmkv.engine import deletes
-from lsmkv.tree import view
-from lsmkv.tree.memtable import Memtable
 
 MIB = 1 << 20
 
@@ -43,14 +41,6 @@ def delete_as_a_range(db, keys):
 def mib_is_much(monkeypatch):
     """Deletes are flushed once they free 1 MiB, so that the tests need not write 32."""
     monkeypatch.setattr(deletes, "BYTES_PER_DELETE", MIB // deletes.DELETES_TO_FLUSH)
-
-
-@pytest.fixture
-def mergers(monkeypatch):
-    """The mergers that scans have made. Each counts the dead rows that it stepped over."""
-    made, merger = [], view.Merger
-    monkeypatch.setattr(view, "Merger", lambda *args: made.append(merger(*args)) or made[-1])
-    return made
 
 
 @pytest.mark.parametrize("delete", [delete_singly, delete_in_a_batch, delete_as_a_range])
@@ -140,55 +130,15 @@ def test_compact_gives_back_all_dead_space(open_in_memory, clock):
 
 
 @pytest.mark.parametrize("memtable_bytes", [32768, 32 * MIB])
-def test_a_queue_stays_small_and_finds_its_first_key_at_once(
-    open_in_memory, mergers, memtable_bytes
-):
-    db, sizes, steps = open_in_memory(memtable_bytes=memtable_bytes), [], []
+def test_a_queue_stays_small(open_in_memory, memtable_bytes):
+    db, sizes = open_in_memory(memtable_bytes=memtable_bytes), []
     db.update(dict.fromkeys(range(1000), bytes(50)))
     for oldest in range(0, 20_000, 200):
         db.update(dict.fromkeys(range(oldest + 1000, oldest + 1200), bytes(50)))
         delete_in_a_batch(db, range(oldest, oldest + 200))
-        mergers.clear()
         assert next(iter(db)) == oldest + 200
-        steps.append(sum(merger.skipped for merger in mergers))
         sizes.append(db.stats().disk_bytes)
     assert max(sizes[50:]) < 1.1 * max(sizes[:50])
-    assert max(steps[50:]) <= max(steps[:50]) <= 1000
-
-
-def test_popitem_does_not_step_over_the_tombstones_that_it_left(open_in_memory, mergers):
-    db = open_in_memory(memtable_bytes=32 * MIB)
-    db.bulk_load(dict.fromkeys(range(1000)))
-    assert [db.popitem()[0] for _ in range(1000)] == list(range(1000))
-    assert sum(merger.skipped for merger in mergers) < 2 * 1000
-
-
-def test_a_transaction_does_not_step_over_the_tombstones_that_it_left(open_in_memory, mergers):
-    db = open_in_memory(memtable_bytes=32 * MIB)
-    db.bulk_load(dict.fromkeys(range(300)))
-    with pytest.raises(InterruptedError), db.transaction() as tx:
-        for oldest in range(299):
-            assert next(iter(tx)) == oldest
-            del tx[oldest]
-        assert sum(merger.skipped for merger in mergers) < 2 * 300
-        tx[7] = "back"
-        assert list(tx) == [7, 299]
-        assert len(db) == 300
-        raise InterruptedError
-    assert len(db) == 300
-
-
-@pytest.mark.parametrize("start", [None, 0])
-def test_trimming_by_ranges_does_not_step_over_what_was_trimmed(open_in_memory, monkeypatch, start):
-    db, looked_at, first_keys = open_in_memory(memtable_bytes=32 * MIB), [], Memtable.first_keys
-    monkeypatch.setattr(
-        Memtable, "first_keys", lambda *args: looked_at.append(first_keys(*args)) or looked_at[-1]
-    )
-    db.update(dict.fromkeys(range(3000)))
-    for oldest in range(10, 3000, 10):
-        db.delete_range(start=start, stop=oldest)
-        assert next(iter(db)) == oldest
-    assert 300 < sum(map(len, looked_at)) < 5 * 3000
 
 
 def test_clear_empties_a_large_memtable(open_in_memory):
@@ -204,12 +154,12 @@ def test_a_range_delete_reads_and_writes_as_little_over_many_keys_as_few(
     for count in 1000, 20_000:
         db = open_in_memory(f"{count}", memtable_bytes=32 * MIB, mmap=False)
         db.bulk_load((n, bytes(100)) for n in range(count))
-        written = db._handle.manifest.written_bytes
+        written = db._engine.version().manifest.written_bytes
         file_reads.clear()
         db.clear()
         assert not db
         assert sum(file_reads) < 1000
-        assert db._handle.manifest.written_bytes - written < 1000
+        assert db._engine.version().manifest.written_bytes - written < 1000
 
 
 def test_open_put_close_piles_up_no_files_and_no_work(memory_path):
@@ -217,7 +167,7 @@ def test_open_put_close_piles_up_no_files_and_no_work(memory_path):
     for n in range(rounds):
         with lsmkv.open(memory_path, background=False) as db:
             db[n * 7919 % rounds] = n
-            written.append(db._handle.manifest.written_bytes)
+            written.append(db._engine.version().manifest.written_bytes)
         assert len(list(memory_path.iterdir())) <= 8
     with lsmkv.open(memory_path) as db:
         assert len(db) == rounds

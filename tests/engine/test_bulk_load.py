@@ -1,11 +1,12 @@
 import os
 import random
-import time
 
 import pytest
 
 import lsmkv
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
 from lsmkv.engine import bulk
+from lsmkv.tree.view import View
 
 
 def shuffled_pairs(count, distinct):
@@ -43,7 +44,7 @@ def test_a_failed_load_leaves_no_row_and_no_file(tmp_path):
         db["kept"] = 1
         files = sorted(os.listdir(tmp_path))
         with pytest.raises(TypeError):
-            db.bulk_load([*shuffled_pairs(2000, 2000), (1.5, "a float is no key")])
+            db.bulk_load([*shuffled_pairs(2000, 2000), ([], "a list is no key")])
         assert dict(db.items()) == {"kept": 1}
         assert sorted(os.listdir(tmp_path)) == files
 
@@ -74,14 +75,10 @@ def test_closing_the_store_ends_a_load_before_it_touches_another_file(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["LOCK", "MANIFEST", "MANIFEST.copy"]
 
 
-def test_no_reader_sees_a_later_put_without_the_load(db, monkeypatch):
+def test_no_reader_sees_a_later_put_without_the_load(db):
     """The writer overtakes a reader that has picked up the tables, and not yet the memtable."""
-
-    def overtaken():
-        monkeypatch.undo()
-        db.bulk_load({"loaded": 1})
-        db["later"] = 2
-        return time.time()
-
-    monkeypatch.setattr(time, "time", overtaken)  # a view reads the clock between the two
+    picked_up = db._engine.version()
+    db.bulk_load({"loaded": 1})
+    db["later"] = 2
+    assert list(View(picked_up).rows(BEFORE_ALL, AFTER_ALL)) == []
     assert list(db.scan()) == [("later", 2), ("loaded", 1)]

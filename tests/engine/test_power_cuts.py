@@ -220,7 +220,7 @@ def test_the_next_call_raises_the_failure_of_a_background_flush(disk, call):
     db[1] = bytes(2000)
     fail_once(disk, "create", ".sst", "before")
     db[2] = b""  # ends the full memtable
-    while db._handle.writer.background.failure is None:
+    while db._engine.status.failure is None:
         os.sched_yield()
     with pytest.raises(OSError, match="No space"):
         db.put(3, b"") if call == "put" else getattr(db, call)()

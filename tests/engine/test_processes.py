@@ -137,10 +137,10 @@ def test_a_write_protected_copy_after_a_kill_is_read_whole_and_left_alone(path):
 
     def read():
         flags, real_open = [], os.open  # root may write anywhere, so look at what is asked for
-        os.open = lambda name, flag, *rest: flags.append(flag) or real_open(name, flag, *rest)
+        os.open = lambda name, flag, *a, **k: flags.append(flag) or real_open(name, flag, *a, **k)
         with lsmkv.open(path, readonly=True) as db:
             assert list(db.values()) == list(range(200))
-        assert set(flags) == {os.O_RDONLY}
+        assert {flag & ~os.O_DIRECTORY for flag in flags} == {os.O_RDONLY}
 
     in_child(write)
     (path / "LOCK").unlink()
@@ -166,7 +166,7 @@ def test_the_files_of_strangers_are_never_deleted(path, db):
 
 
 @pytest.mark.parametrize("readonly", [False, True])
-@pytest.mark.parametrize("names", [[".DS_Store"], ["MANIFEST", "setup.py"], ["CURRENT", "LOCK"]])
+@pytest.mark.parametrize("names", [["notes.txt"], ["MANIFEST", "setup.py"], ["CURRENT", "LOCK"]])
 def test_a_folder_of_other_files_is_refused_and_left_alone(tmp_path, names, readonly):
     for name in names:
         (tmp_path / name).write_text("mine")
@@ -236,7 +236,7 @@ def test_a_child_that_unwinds_a_job_deletes_none_of_its_files(db):
             raise SystemExit
 
     try:
-        db._handle.writer.compact(fork_and_unwind)
+        db._engine.compact(fork_and_unwind)
     finally:
         if os.getpid() != parent:
             os._exit(0)
@@ -277,7 +277,7 @@ def test_a_pickled_store_opens_at_the_latest_state_with_its_options(db, open_sto
     db["big"] = bytes(100_000)
     with pickle.loads(pickled) as again:
         assert len(again["big"]) == 100_000 and len(pickle.dumps(again)) == len(pickled)
-        assert (again._handle.folder.mapped, again._handle.cache.capacity_bytes) == (False, 123)
+        assert (again._engine.folder.mapped, again._engine._cache.capacity_bytes) == (False, 123)
         with pytest.raises(lsmkv.ReadOnlyError):
             again[1] = 1
 

@@ -10,7 +10,7 @@ import pytest
 from reference import check_tree, shape_of
 
 from lsmkv.compaction.policy import YOUNG_RUNS_TO_STALL
-from lsmkv.engine.background import Worker
+from lsmkv.engine.worker import Worker
 
 THREADS = 4
 
@@ -132,12 +132,14 @@ def test_writers_wait_when_compaction_falls_behind(db):
         for n in range(40):
             db[n % 2] = bytes(5000)
 
-    writer = threading.Thread(target=write)
-    with db._handle.writer.jobs.compaction_lock:
+    def hold_up_compaction():
         writer.start()
         writer.join(0.5)
         assert writer.is_alive()
         assert len(shape_of(db)) <= YOUNG_RUNS_TO_STALL + 2  # and the memtables that were frozen
+
+    writer = threading.Thread(target=write)
+    db._engine._locks.compaction.run(hold_up_compaction)
     writer.join()
     assert len(db) == 2
 
@@ -145,7 +147,7 @@ def test_writers_wait_when_compaction_falls_behind(db):
 def test_a_thread_that_waits_for_one_job_does_not_wait_for_all():
     lock, started, done = threading.RLock(), threading.Event(), []
 
-    def job():
+    def job(progress):
         with lock:
             started.set()
             time.sleep(0.01)

@@ -25,8 +25,12 @@ from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, decode_key, encode_key
 from lsmkv.codec.values import decode_value, encode_value
 from lsmkv.compaction import policy
 from lsmkv.compaction.output import Output, write_run
-from lsmkv.engine import log
+from lsmkv.engine import log_format as log
+from lsmkv.engine.log_reader import LogReader
 from lsmkv.engine.recovery import recover
+from lsmkv.engine.status import State, Status
+from lsmkv.engine.table_files import TableFiles
+from lsmkv.engine.wal import LogFile
 from lsmkv.errors import CorruptionError, FilterFullError, FormatError, SerializerError
 from lsmkv.filters import file as filter_file
 from lsmkv.store.scan import PAIRS, Scan
@@ -38,10 +42,12 @@ from lsmkv.table.index import Index
 from lsmkv.table.writer import cut_blocks
 from lsmkv.tree import manifest, shape
 from lsmkv.tree.lookup import Counters, Lookup
-from lsmkv.tree.memtable import BlockRun
+from lsmkv.tree.memtable import Memtable
+from lsmkv.tree.memtable_view import sort_memtable
 from lsmkv.tree.merge import Merger
-from lsmkv.tree.runs import TableRun
-from lsmkv.tree.view import Gate, State, View
+from lsmkv.tree.runs import BlockRun, TableRun
+from lsmkv.tree.version import Version
+from lsmkv.tree.view import View
 from lsmkv.upkeep.logs import CheckedLogs
 from lsmkv.upkeep.survey import Survey
 from lsmkv.upkeep.tables import CheckedTable
@@ -100,32 +106,37 @@ def key_seeds():
     return [*map(encode_key, KEYS), *entries, expiring(entries[1], NOW), b"\x15text"]
 
 
+def new_log(folder, number, previous_bytes):
+    file = LogFile(number, folder.create(log.log_name(number)), 0)
+    file.append(log.header(number, previous_bytes))
+    return file
+
+
 def fuzz_log(data):
     """Each piece starts with a byte: `N` for a new log, `R` for raw bytes, or a record's kind."""
     folder = MemoryFolder()
     folder.create(manifest.COPIES[0]).append(manifest.encode_manifest(manifest.Manifest()))
-    current = log.Log(folder, 1, 0)
+    current = new_log(folder, 1, 0)
     for piece in filter(None, data.split(GAP)):
         kind, payload = piece[:1], piece[1:]
         if kind == b"N":
             counted = abs(current.length - int.from_bytes(payload[:1], signed=True))
-            current = log.Log(folder, current.number + 1, counted)
+            current = new_log(folder, current.number + 1, counted)
             continue
         if kind != b"R":
             payload = log._record(kind[0], payload, current.number, current.length)
-        current.file.append(payload)
-        current.length += len(payload)
-    found = outcome(recover, folder, BlockCache(0))
+        current.append(payload)
+    found = outcome(recover, folder, TableFiles(folder, BlockCache(0)), LogReader(folder))
     with suppress(FormatError):
         logs = CheckedLogs(Survey(folder))
         assert logs.problems or found is not REFUSED
         logs.salvage()
     if found is not REFUSED:
-        view = View(State(found.memtables, [], Counters()))
+        view = View(Version(found.manifest, found.memtables, [], Counters()))
         rows = list(view.rows(BEFORE_ALL, AFTER_ALL))
         assert is_rising([key for key, _ in rows])
-        assert all(view.lookup().find(key, view.now) == entry for key, entry in rows)
-        runs = [run.sorted_run() for run in view.memtables]
+        assert all(view.find(key) == entry for key, entry in rows)
+        runs = [sort_memtable(memtable) for memtable in view.memtables]
         output = Output(folder, count(1), "none")
         tables = write_run(output, runs, bits_per_key=10, table_bytes=1 << 20)
         assert sum(table.entries for table in tables) <= len(rows)  # some may just have expired
@@ -189,12 +200,16 @@ def read_table(table, keys, in_order):
         fast = outcome(Lookup([], runs, Counters()).find, key, NOW)
         plain = outcome(PLAIN["Lookup"]([], runs, Counters()).find, key, NOW)
         assert not in_order or fast == plain
-    view = View(State([], runs * 2, Counters()))
+    view = View(Version(manifest.Manifest(), [Memtable()], runs * 2, Counters()))
     for reverse in False, True:
         with suppress(CorruptionError, FormatError):
             for merger in view.mergers(BEFORE_ALL, AFTER_ALL, reverse):
                 list(merger)
-    outcome(lambda: list(Scan(view.mergers(BEFORE_ALL, AFTER_ALL), PAIRS, None, Gate())))
+    outcome(
+        lambda: list(
+            Scan(view.mergers(BEFORE_ALL, AFTER_ALL), PAIRS, None, Status(State.READ_ONLY))
+        )
+    )
 
 
 def block_seeds():

@@ -239,7 +239,7 @@ def test_a_server_that_goes_away_is_never_a_missing_key_or_a_short_scan(port):
     with relay(port) as near_port:
         options = storage_options(near_port, config_kwargs={"retries": {"max_attempts": 0}})
         store = lsmkv.open(URL, readonly=True, storage_options=options)
-        store._handle.folder.connection.session.filesystem.retries = 1  # spares the test a wait
+        store._engine.folder.connection.session.filesystem.retries = 1  # spares the test a wait
         scan = store.scan()
         assert next(scan) == (0, PAIRS[0])
     reads = [lambda: list(scan), lambda: list(scan), lambda: store.get(30_000)]

@@ -236,7 +236,7 @@ class StoreAgainstDict(RuleBasedStateMachine):
         if cleanly:
             self.db.close()
         else:
-            self.db._handle.abandon()
+            self.db._engine.abandon()
         self.db = lsmkv.open(self.folder / "db", **{**self.options, "compression": compression})
         check_tree(self.db)
 

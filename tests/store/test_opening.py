@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+import threading
 from dataclasses import astuple
 
 import pytest
@@ -27,7 +28,7 @@ READS = {
 
 
 def settings_of(db):
-    return astuple(db._handle.manifest.settings)[:4]
+    return astuple(db._engine.version().manifest.settings)[:4]
 
 
 def files_in(folder):
@@ -156,11 +157,12 @@ def test_a_scan_outlives_a_store_that_nobody_holds(tmp_path):
 def test_without_background_there_are_no_threads_and_a_run_repeats_exactly(
     open_in_memory, memory_path
 ):
+    before = set(threading.enumerate())
     for name in "first", "second":
         with open_in_memory(name) as db:
             for n in range(500):
                 db[n * 37 % 501] = n
-            assert not db._handle.writer.background.workers
+            assert set(threading.enumerate()) <= before
     assert files_in(memory_path / "first") == files_in(memory_path / "second")
 
 

@@ -14,8 +14,7 @@ from random import Random
 from unittest import mock
 
 import lsmkv
-from lsmkv.engine.handle import WritableHandle
-from lsmkv.fs import Descriptor
+from lsmkv.engine.engine import Engine
 
 from .disk import Disk
 from .writes import KEYS, random_write
@@ -23,7 +22,7 @@ from .writes import KEYS, random_write
 PATH, BACKUP_PATH = "/simulated/store", "/simulated/backup"
 CHANGES = ("make", "create", "append", "sync", "rename", "remove")
 INTERRUPTIBLE = (lsmkv.__path__[0], contextlib.__file__)
-DESTRUCTORS = (Descriptor.__del__.__code__, WritableHandle.__del__.__code__)
+DESTRUCTORS = (Engine.__del__.__code__,)
 FAILURES = ("before", "midway", "after")
 
 
@@ -35,6 +34,9 @@ class Promises:
 
     def settled(self, state):
         self.now, self.after_kill, self.after_power_cut = state, [state], [state]
+
+    def recovered(self, state):
+        self.now, self.after_kill = state, [state]
 
     def begun(self, state):
         self.after_kill.append(state)
@@ -69,7 +71,7 @@ class Simulation:
     def play(self, actions):
         with (
             mock.patch.object(time, "time", lambda: 1e9),  # deadlines are among the files' bytes
-            mock.patch("lsmkv.engine.writer.DELETES_TO_FLUSH", 8),
+            mock.patch("lsmkv.engine.deletes.DELETES_TO_FLUSH", 8),
         ):
             for action in actions:
                 action()
@@ -112,10 +114,15 @@ class Simulation:
         def work():
             self.db = lsmkv.open(PATH, background=False, sync=self.syncs_each, **self.settings)
 
+        faults = self.counts["failed calls"]
         if self.attempt(work):
             if lags:  # as threads may: jobs wait for `do_a_job`, or until a writer is held back
-                self.db._handle.writer.background.wake = lambda: None
-            self.promises.settled(self.read(self.promises.after_kill))
+                self.db._engine._scheduler.wake = lambda: None
+            found = self.read(self.promises.after_kill)
+            if self.counts["failed calls"] > faults and self.is_unflushed():
+                self.promises.recovered(found)  # on a full disk it opens, and makes nothing durable
+            else:
+                self.promises.settled(found)
         self.check_crashes()
 
     def write(self, *kinds):
@@ -145,7 +152,7 @@ class Simulation:
         self.check_crashes()
 
     def do_a_job(self):
-        jobs = self.db._handle.writer.jobs
+        jobs = self.db._engine._scheduler
         self.attempt(self.random.choice([jobs.flush_oldest, jobs.compact_once]))
         self.read([self.promises.now])
         self.check_crashes()
@@ -203,8 +210,12 @@ class Simulation:
             self.disk.watch = lambda call, name: None
         return True
 
+    def is_unflushed(self):
+        versions = self.db._engine._versions
+        return bool(versions.current.frozen) or versions._in_doubt
+
     def has_failure_to_report(self):
-        return self.db is not None and self.db._handle._background.failure is not None
+        return self.db is not None and self.db._engine.status.failure is not None
 
     def watch(self, call, name):
         self.counts["calls"] += 1

@@ -169,7 +169,7 @@ def test_it_raises_no_alarm_beside_a_compacting_writer(open_store, tmp_path):
     thread = threading.Thread(target=write)
     thread.start()
     try:
-        while db._handle.manifest.generation < 60:
+        while db._engine.version().manifest.generation < 60:
             assert lsmkv.verify(tmp_path / "db").problems == []
     finally:
         done.set()

@@ -6,7 +6,7 @@ from fnmatch import fnmatch
 from typing import NamedTuple
 
 from lsmkv.codec.hashing import Buffer
-from lsmkv.engine.log import LOG_MAGIC
+from lsmkv.engine.log_format import LOG_MAGIC
 from lsmkv.errors import FormatError
 from lsmkv.filters.file import MAGIC as FILTER_MAGIC
 from lsmkv.table.layout import HEADER_MAGIC

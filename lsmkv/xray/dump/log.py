@@ -7,7 +7,7 @@ from itertools import chain
 
 from lsmkv.codec.envelope import HEAD
 from lsmkv.codec.hashing import Buffer
-from lsmkv.engine import log
+from lsmkv.engine import log_format as log
 from lsmkv.errors import CorruptionError
 from lsmkv.store.wording import counted
 from lsmkv.table.block import check_block, row_count

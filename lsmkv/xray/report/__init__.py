@@ -29,20 +29,20 @@ def render_report(db: Store, keys: Sequence[Key] = ()) -> str:
 
 def report_facts(db: Store, keys: Sequence[Key] = ()) -> dict[str, Any]:
     view, stats = db._view(), db.stats()
-    sample = Sample(view.state.runs)
+    sample = Sample(view.version.runs)
     return {
-        "name": printable(shorten(os.path.basename(db._handle.folder.path.rstrip("/")))),
-        "settings": _settings_text(db._handle.manifest.settings),
+        "name": printable(shorten(os.path.basename(db._engine.folder.path.rstrip("/")))),
+        "settings": _settings_text(db._engine.version().manifest.settings),
         "figures": _figures(stats),
         "lanes": lane_facts(view, sample),
         "ticks": sample.ticks(),
         "tables": {
             table.info.name: table_facts(table, run.level, sample)
-            for run in view.state.runs
+            for run in view.version.runs
             for table in run.tables
         },
         "lookups": [lookup_facts(view, key, sample) for key in keys or example_keys(view, sample)],
-        "levels": level_facts(view.state.runs, stats),
+        "levels": level_facts(view.version.runs, stats),
     }
 
 

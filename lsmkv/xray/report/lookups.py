@@ -27,10 +27,10 @@ BLOCK_ANSWERS = {
 
 def lookup_facts(view: View, key: Key, sample: Sample) -> dict[str, Any]:
     explanation, encoded = explain(view, key, value_of), encode_key(key)
-    first_run = max(len(view.memtables), 1)
+    first_run = len(view.memtables)
     places = {
         table.info.name: (lane, table)
-        for lane, run in enumerate(view.state.runs, start=first_run)
+        for lane, run in enumerate(view.version.runs, start=first_run)
         for table in run.tables
     }
     steps = []

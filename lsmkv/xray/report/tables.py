@@ -27,12 +27,12 @@ PARTS = {
 
 def lane_facts(view: View, sample: Sample) -> list[dict[str, Any]]:
     """One lane for each memtable and each run, in the order in which a lookup asks them."""
-    sizes = [len(memtable.versions) for memtable in view.memtables] or [0]
+    sizes = [len(memtable.rows) for memtable in view.memtables]
     lanes: list[dict[str, Any]] = [
         {"name": "Memtable", "note": counted(size, "entry", "entries"), "tables": []}
         for size in sizes
     ]
-    for run in view.state.runs:
+    for run in view.version.runs:
         infos = [table.info for table in run.tables]
         spans = [(t.name, sample.position(t.smallest), sample.position(t.limit)) for t in infos]
         note = counted(sum(info.entries for info in infos), "entry", "entries")

@@ -1,4 +1,4 @@
-# The twin of `batch_record` in log.py.
+# The twin of `batch_record` in log_format.py.
 
 cpdef bytes batch_record(list keys, list entries, uint64_t number, uint64_t offset):
     cdef size_t size = packed_size(keys, entries)

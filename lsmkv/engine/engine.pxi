@@ -1,0 +1,44 @@
+# The hot methods of `Engine`.
+
+cdef class HotEngine:
+    cdef public HotStatus status
+    cdef public HotVersionSet _versions
+    cdef public HotWriter _writer
+    cdef public bint _sync_each
+
+    def version(self):
+        return self.current_version()
+
+    cdef object current_version(self):
+        version = self._versions.current
+        return version if self.status.can_read else PLAIN["Engine"].version(self)
+
+    def get(self, bytes key not None):
+        return self.live_entry(key)
+
+    @cython.final
+    cdef inline bytes live_entry(self, bytes key):
+        return (<Lookup?>self.current_version().lookup).live_entry(key, None)
+
+    def view(self):
+        return self.new_view()
+
+    @cython.final
+    cdef inline HotView new_view(self):
+        global view_class
+        if view_class is None:
+            from lsmkv.tree.view import View as view_class
+        return view_class(self.current_version())
+
+    def write(self, HotWriteBatch batch not None):
+        self.write_batch(batch)
+
+    @cython.final
+    cdef inline int write_batch(self, HotWriteBatch batch) except -1:
+        if self._sync_each:
+            PLAIN["Engine"].write(self, batch)
+            return 0
+        return self._writer.write_batch(batch)
+
+
+cdef object view_class = None  # looked up at first use, as it is made after this module

@@ -1,0 +1,240 @@
+"""`Engine`: one open store. It sees only bytes, and hands each call to one of its four parts.
+
+VersionSet     what the store holds: the memtables and the tables
+WriteAheadLog  the files that keep the memtables' rows through a crash
+Writer         puts each write into the log and the memtable
+Scheduler      runs flushes and compactions
+"""
+
+import atexit
+import errno
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from lsmkv._forks import watch_forks, watched
+from lsmkv._twins import hot_methods
+from lsmkv.compaction.output import Progress, no_progress
+from lsmkv.engine import bulk
+from lsmkv.engine.locks import Hold, Locks
+from lsmkv.engine.options import Options
+from lsmkv.engine.recovery import no_store
+from lsmkv.engine.scheduler import Scheduler
+from lsmkv.engine.status import State, Status
+from lsmkv.engine.version_edit import VersionEdit
+from lsmkv.engine.version_set import VersionSet
+from lsmkv.engine.wal import WriteAheadLog
+from lsmkv.engine.write_batch import WriteBatch
+from lsmkv.engine.writer import Writer
+from lsmkv.fs import Folder
+from lsmkv.fs import Lock as FolderLock
+from lsmkv.table.cache import BlockCache
+from lsmkv.tree.manifest import LOCK, Manifest, find_manifest, write_manifest
+from lsmkv.tree.settings import Settings
+from lsmkv.tree.version import Version
+from lsmkv.tree.view import View
+
+T = TypeVar("T")
+
+
+@hot_methods
+class Engine:
+    """Safe to share between threads."""
+
+    _folder_lock: FolderLock | None = None  # keeps other processes from writing
+    _is_started = False
+
+    def __init__(self, folder: Folder, options: Options) -> None:
+        self.folder, self.options = folder, options
+        self.status = status = Status(State.READ_ONLY if options.readonly else State.WRITABLE)
+        self._sync_each = options.sync
+        self._cache = BlockCache(options.cache_bytes)
+        self._locks = locks = Locks()
+        self._versions = VersionSet(status, locks, folder, self._cache)
+        self._log = WriteAheadLog(folder)
+        self._scheduler = Scheduler(status, locks, self._log, self._versions)
+        self._writer = Writer(status, locks, self._log, self._versions, self._scheduler)
+        self._start()
+
+    # Reading. It takes no lock.
+
+    def get(self, key: bytes) -> bytes | None:
+        """The live entry of `key`, or None."""
+        return self.version().lookup.find(key)
+
+    def view(self) -> View:
+        """The store as it is now, for a scan or a snapshot. O(1)."""
+        return View(self.version())
+
+    def version(self) -> Version:
+        version = self._versions.current
+        self.status.check_readable()  # second, or `close` could empty the version after the check
+        return version
+
+    def refresh(self) -> None:
+        """Read what a writer has added. A writable engine has made every change itself."""
+        if not self.status.can_write:
+            self._versions.load()
+
+    # Writing
+
+    def write(self, batch: WriteBatch) -> None:
+        """Write all of `batch`, or none of it."""
+        self._writer.write(batch)
+        self._sync_if_asked()
+
+    def atomically(self, work: Callable[[Callable[[WriteBatch], None]], T]) -> T:
+        """Call `work(write)` while no other thread can write. It can read, and then write."""
+        result = self._writer.exclusively(work, self._writer.append)
+        self._sync_if_asked()
+        return result
+
+    def check_may_write(self) -> None:
+        self.status.check_writable()
+        self._locks.check_may_write()
+
+    def begin(self, hold: Hold) -> None:
+        """Begin a transaction: no other thread can write until `commit` or `hold.release`."""
+        self._locks.write.take_for(hold)
+        self.status.check_writable()
+
+    def commit(self, hold: Hold, batch: WriteBatch) -> None:
+        hold.note_thread()
+        if batch.keys:
+            self._writer.append(batch)
+        hold.release()
+        self._sync_if_asked()
+
+    def bulk_load(self, rows: Iterable[tuple[bytes, bytes]]) -> int:
+        self.check_may_write()
+        return bulk.bulk_load(self._versions, self._writer, self._scheduler, rows)
+
+    def _sync_if_asked(self) -> None:
+        if self._sync_each:
+            self._writer.sync_writes()
+
+    def sync(self) -> None:
+        """Make every write so far survive a power cut."""
+        if self.status.state is not State.READ_ONLY:  # `shelve` syncs whatever it closes
+            self._writer.sync()
+
+    def flush(self) -> None:
+        """Return when every write so far is in a table."""
+        self._scheduler.flush_up_to(self._writer.exclusively(self._writer.freeze))
+        self._scheduler.wake()
+
+    def compact(self, progress: Progress = no_progress) -> None:
+        self._scheduler.flush_up_to(self._writer.exclusively(self._writer.freeze))
+        self._scheduler.compact_all(progress)
+        self._scheduler.wake()
+
+    # Opening
+
+    def _start(self) -> None:
+        try:
+            self._is_started = True
+            watch_forks(self)
+            if self.options.readonly:
+                self._versions.load()
+            else:
+                self._lock_folder()
+                self._recover()
+        except BaseException:
+            self.abandon()
+            raise
+
+    def _lock_folder(self) -> None:
+        if find_manifest(self.folder)[0] is None:  # asked first, as the lock leaves a file behind
+            if not self.options.create:
+                raise no_store(self.folder)
+            self.folder.make()
+        self._folder_lock = self.folder.lock(LOCK, self.options.lock_timeout)
+        if find_manifest(self.folder)[0] is None:
+            write_manifest(self.folder, Manifest(Settings(**self.options.settings)))
+
+    def _recover(self) -> None:
+        """Replay what the last writer left in the log, and flush it, which makes it durable."""
+        self._versions.take_over()
+        saved = self._versions.manifest.settings
+        if (settings := replace(saved, **self.options.settings)) != saved:
+            self._versions.commit(VersionEdit(settings=settings))
+        has_crashed = bool(self._versions.current.frozen)
+        try:
+            self._versions.settle()
+            self._scheduler.flush_up_to(self._versions.memtable.number)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            has_crashed = False  # on a full disk it opens for reads, and each write tries again
+        if self.options.background:
+            self._scheduler.start_workers()
+            if has_crashed:
+                self._scheduler.wake()
+
+    # Closing
+
+    def close(self) -> None:
+        """Flush, and do the compactions that cannot wait. A closed store has no log to replay."""
+        if not self._locks.held_for_ever():
+            self._locks.write.run(self._close)
+            self._scheduler.dismiss_workers()
+
+    def _close(self) -> None:
+        try:
+            if self.status.can_write:
+                self._scheduler.stop_workers()
+                self._writer.flush_and_end_log()
+                self._versions.settle()
+                self.status.raise_failure()
+                self._scheduler.finish_jobs(closing=True)
+        finally:
+            self._end(State.CLOSED)
+            self._unlock_folder()
+
+    def abandon(self) -> None:
+        """Let go of the store with no flush, as a killed process would. The log has every write."""
+        if self._locks.held_by_this_thread():  # the garbage collector has interrupted a job
+            threading.Thread(target=self.abandon, daemon=True).start()
+        else:
+            self._end(State.DROPPED)
+            self._unlock_folder()
+            self._scheduler.dismiss_workers()
+
+    def _end(self, state: State) -> None:
+        self.status.end(state)
+        self._scheduler.stop_workers()
+        self._versions.close()  # from here on, no thread changes the folder
+        self._log.close()
+        self._cache.reset()
+        self.status.take_failure()  # its traceback would keep the job's files open
+
+    def _unlock_folder(self) -> None:
+        if self._folder_lock is not None:
+            self._folder_lock.close()
+        self.folder.close()
+
+    def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At exit there is nothing to do, and a thread that holds a lock may never run again.
+        if self._is_started and self.status.can_write and not _is_finalizing():
+            self.abandon()
+
+    def _after_fork(self) -> None:
+        """The files are the parent's to write. The child must not even tidy them up."""
+        self._locks.reset()
+        self._cache.reset()
+        self._scheduler.forget_workers()
+        if self.status.can_write:
+            self._end(State.FORKED)
+
+    def _before_exit(self) -> None:
+        """A worker must not be inside compiled code while the interpreter is taken apart."""
+        self._scheduler.dismiss_workers()
+
+
+@atexit.register
+def _at_exit() -> None:
+    for engine in watched():
+        if isinstance(engine, Engine):
+            engine._before_exit()

@@ -1,0 +1,218 @@
+"""Every lock of the engine, the order in which they are taken, and what can interrupt them.
+
+Reads take no lock. For the rest, a thread may only take a lock that comes later in `Rank` than all
+that it holds. Two threads then never wait for each other, so there is no deadlock.
+
+Python can run foreign code in the middle of ours: a signal handler, or a finalizer that the garbage
+collector calls. If that code calls the store, it starts again at the top of the order. So the order
+is checked at every use, and such a call gets a RuntimeError where it would have hung.
+
+Ctrl-C raises wherever Python looks for signals: as a function starts, and after a call returns. On
+Python 3.14 that can even leave `with lock:` holding the lock. So locks are used through `Lock.run`,
+which has no such place between taking a lock and the `finally` that frees it.
+
+A forked child inherits each lock as it was, but not the thread that would free it: see `reset`.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from enum import IntEnum
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
+
+from lsmkv._twins import hot_methods
+
+T = TypeVar("T")
+
+INTERRUPTED = (
+    "cannot write to or close the store inside its own write, flush or compaction, "
+    "as a signal handler or a finalizer does when it interrupts one"
+)
+IN_TRANSACTION = (
+    "cannot write through the store inside its own transaction: write through the transaction. "
+    "If it belongs to another task of this thread, that task has an `await` inside it: move the "
+    "await out of the `with` block, or make this write with asyncio.to_thread"
+)
+
+
+class Rank(IntEnum):
+    """The locks, in the order in which they are taken."""
+
+    SYNC = 1  # for an fsync of the log. Threads that wait here share the next one.
+    WRITE = 2  # for the log and the newest memtable
+    FLUSH = 3  # for a whole flush
+    COMPACTION = 4  # for a whole compaction
+    MANIFEST = 5  # for the manifest, and for creating and deleting tables
+    VERSION = 6  # for replacing the current version. It is never held during I/O.
+
+
+class Holders:
+    """Who holds the locks of one engine, or waits for them."""
+
+    def __init__(self) -> None:
+        self.thread_id = threading.get_ident  # the one that fits these locks, as gevent swaps both
+        self.ranks: dict[int, int] = {}  # by thread: the rank of its latest lock
+        self.holds: dict[Hold, None] = {}
+
+    def check_order(self, rank: Rank) -> None:
+        """Raise if this thread may not take the lock of this rank."""
+        if self.ranks.get(self.thread_id(), 0) >= rank:
+            raise RuntimeError(INTERRUPTED)
+        if self.holds and rank <= Rank.WRITE and any(map(Hold.is_here, tuple(self.holds))):
+            raise RuntimeError(IN_TRANSACTION)
+
+
+@hot_methods
+class Lock:
+    def __init__(self, rank: Rank, holders: Holders) -> None:
+        self._rank = rank
+        self.reset(holders)
+
+    def reset(self, holders: Holders) -> None:
+        """Start free, whoever held it."""
+        lock = threading.Lock()
+        self._acquire, self._release = lock.acquire, lock.release
+        self._holders = holders
+
+    def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Take the lock, call `work(*arguments)`, and free the lock however that ends."""
+        holders, release = self._holders, self._release
+        holders.check_order(self._rank)
+        thread = holders.thread_id()
+        outer_rank = holders.ranks.get(thread)
+        taken: list[bool] = []
+        try:
+            holders.ranks[thread] = self._rank
+            # This takes the lock and notes the fact in one step, which a signal cannot divide.
+            taken += map(self._acquire, [True])
+            return work(*arguments)
+        finally:
+            if outer_rank:
+                holders.ranks[thread] = outer_rank
+            else:
+                del holders.ranks[thread]
+            if taken:
+                release()
+
+    def take_for(self, hold: Hold) -> None:
+        """Take the lock until `hold.release()`, which must be called even if this raises."""
+        self._holders.check_order(self._rank)
+        hold.take(self._holders, self._acquire, self._release)
+
+
+class Locks:
+    """The locks of one engine."""
+
+    def __init__(self) -> None:
+        self._holders = Holders()
+        self._all = [self._make(rank) for rank in Rank]
+        self.sync, self.write, self.flush, self.compaction, self.manifest, self.version = self._all
+
+    def _make(self, rank: Rank) -> Lock:
+        return Lock(rank, self._holders)
+
+    def check_may_write(self) -> None:
+        """Raise now what a write on this thread would raise later."""
+        self._holders.check_order(Rank.WRITE)
+
+    def held_by_this_thread(self) -> bool:
+        return self._holders.thread_id() in self._holders.ranks
+
+    def held_for_ever(self) -> bool:
+        """Whether the interpreter is ending, and so has stopped a thread that holds a lock."""
+        return sys.is_finalizing() and bool(self._holders.ranks or self._holders.holds)
+
+    def reset(self) -> None:
+        """Free them all. A forked child has only one thread: the others never free theirs."""
+        self._holders = Holders()
+        for lock in self._all:
+            lock.reset(self._holders)
+
+
+# Transactions
+
+_hold_numbers = count(1)
+_latest_hold: ContextVar[int] = ContextVar("the latest hold of this context", default=0)
+
+
+class Hold:
+    """A transaction's grip on the write lock. It lasts for a `with` block, on whatever threads."""
+
+    def __init__(self) -> None:
+        self._number = next(_hold_numbers)
+        self._holders: Holders | None = None
+        self._threads: set[int] = set()
+        self._taken: list[bool] = []
+        self._watches: dict[str, weakref.ref[Any]] = {}
+
+    def take(
+        self, holders: Holders, acquire: Callable[[bool], bool], release: Callable[[], None]
+    ) -> None:
+        self._holders, self._release = holders, release
+        self.note_thread()
+        holders.holds[self] = None
+        self._taken += map(acquire, [True])
+
+    def release(self) -> None:
+        """Free the lock, from any thread. Releasing it twice is harmless."""
+        if self._holders and self in self._holders.holds:
+            del self._holders.holds[self]
+        if self._taken:
+            self._taken = []
+            self._release()
+        self._watches = {}
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self._taken)
+
+    def note_thread(self) -> None:
+        """Note that the block runs on this thread, where a write would now wait for itself."""
+        assert self._holders is not None
+        self._threads.add(self._holders.thread_id())
+        _latest_hold.set(max(self._number, _latest_hold.get()))
+
+    def is_here(self) -> bool:
+        """Whether the block cannot end while this thread waits."""
+        if self._holders is None or self._holders.thread_id() not in self._threads:
+            return False
+        # A web framework may enter the block on a pool's thread, and then give that thread another
+        # request, with a context of its own. Such a request can wait like any other writer.
+        return _latest_hold.get() >= self._number or _may_run_tasks()
+
+    def release_when_dropped(self, role: str, watched: object) -> None:
+        """Release the lock if it is still held when `watched` is destroyed."""
+        self._watches[role] = weakref.ref(watched, lambda _: self.release())
+
+
+def _may_run_tasks() -> bool:
+    """Whether this thread may be that of an event loop, whose tasks all stop when one waits."""
+    with suppress(KeyError, RuntimeError):
+        return sys.modules["asyncio"].get_running_loop() is not None
+    return threading.current_thread() is threading.main_thread()
+
+
+class releases_hold:
+    """Decorates the `__exit__` of an object that has a `_hold`, in case Ctrl-C cuts it off.
+
+    Python looks for signals as `__exit__` starts, before any `try` in it can take effect. But
+    `with` fetches `__exit__` before the block, and drops it after, however the block ends.
+    """
+
+    def __init__(self, exit_method: Callable[..., None]) -> None:
+        self._exit_method = exit_method
+
+    def __get__(self, block: Any, owner: object = None) -> Callable[..., None]:
+        if block is None:
+            return self._exit_method
+        bound = partial(self._exit_method, block)  # a bound method would be dropped as it is called
+        if not block._hold.is_held:
+            block._hold.release_when_dropped("__exit__", bound)
+        return bound

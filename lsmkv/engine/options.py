@@ -1,0 +1,17 @@
+"""The options of one handle. Those that are saved with the store are in tree/settings.py."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Options:
+    """`lsmkv.open` says what each one means."""
+
+    readonly: bool = False
+    create: bool = True
+    sync: bool = False
+    lock_timeout: float | None = 0
+    background: bool = True
+    cache_bytes: int = 0
+    settings: dict[str, Any] = field(default_factory=dict)  # those of `Settings` that are to change

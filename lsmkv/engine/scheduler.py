@@ -1,0 +1,149 @@
+"""Decides when flushes and compactions run, and on which thread.
+
+Each of the two jobs has a lock and a background worker, but any thread may do it. A thread that
+must wait for a job takes the lock and does what is left itself, so it never waits for a worker that
+has failed. With no workers, jobs are done on the spot, and a run of the program repeats exactly.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from lsmkv.compaction import policy
+from lsmkv.compaction.output import Progress, no_progress
+from lsmkv.engine import compact, flush
+from lsmkv.engine.locks import Lock, Locks
+from lsmkv.engine.status import Status
+from lsmkv.engine.version_set import VersionSet
+from lsmkv.engine.wal import WriteAheadLog
+from lsmkv.engine.worker import Worker
+
+T = TypeVar("T")
+
+MAX_FROZEN_MEMTABLES = 2
+MIN_NAP_SECONDS, MAX_NAP_SECONDS = 1.0, 3600.0
+
+
+class Scheduler:
+    def __init__(
+        self, status: Status, locks: Locks, log: WriteAheadLog, versions: VersionSet
+    ) -> None:
+        self._status, self._log, self._versions = status, log, versions
+        self._flush_lock, self._compaction_lock = locks.flush, locks.compaction
+        self._workers: list[Worker] = []
+
+    # When
+
+    def wake(self) -> None:
+        """See to the work that there may be."""
+        for worker in self._workers:
+            worker.wake()
+        if not self._workers:
+            self.finish_jobs()
+
+    def finish_jobs(self, closing: bool = False) -> None:
+        """Do all that is due, on this thread. `closing` leaves out compactions that can wait."""
+        while self.flush_oldest() or self.compact_once(closing=closing):
+            pass
+
+    def wait_for_room(self) -> None:
+        """Hold a writer back while the jobs are behind, or memory and read costs would grow."""
+        frozen = self._versions.current.frozen
+        if len(frozen) >= MAX_FROZEN_MEMTABLES:
+            self.flush_up_to(frozen[MAX_FROZEN_MEMTABLES - 1].number)
+        while self._has_too_many_runs() and self._run(self._compaction_lock, self._relieve):
+            pass
+
+    def _has_too_many_runs(self) -> bool:
+        return len(policy.young_runs(self._versions.manifest.runs)) >= policy.YOUNG_RUNS_TO_STALL
+
+    def _relieve(self, progress: Progress) -> bool:
+        # Ask again: the worker may have done it while this thread waited for the lock.
+        return self._has_too_many_runs() and compact.compact_once(self._versions, progress)
+
+    # The jobs
+
+    def flush_up_to(self, number: int) -> None:
+        """Flush each frozen memtable that has this number or a lower one."""
+        while self._is_unflushed(number):
+            self.flush_oldest(up_to=number)
+
+    def _is_unflushed(self, up_to: float) -> bool:
+        version = self._versions.current
+        self._status.check_writable()  # a closed store has no memtables, flushed or not
+        return any(memtable.number <= up_to for memtable in version.frozen)
+
+    def flush_oldest(self, progress: Progress = no_progress, up_to: float = math.inf) -> bool:
+        """Flush one frozen memtable. False if there is none."""
+
+        def job(progress: Progress) -> bool:
+            if found := self._is_unflushed(up_to):
+                flush.flush_oldest(self._versions, self._log, progress)
+            return found
+
+        return self._run(self._flush_lock, job, progress)
+
+    def compact_once(self, progress: Progress = no_progress, closing: bool = False) -> bool:
+        """Do the most pressing compaction. False if there is none."""
+
+        def job(progress: Progress) -> bool:
+            return compact.compact_once(self._versions, progress, closing)
+
+        return self._run(self._compaction_lock, job, progress)
+
+    def compact_all(self, progress: Progress) -> None:
+        self._run(self._compaction_lock, lambda p: compact.compact_all(self._versions, p), progress)
+
+    def _run(self, lock: Lock, job: Callable[[Progress], T], progress: Progress = no_progress) -> T:
+        def settled_job() -> T:
+            self._status.check_writable()
+            self._versions.settle()  # or each failure would leave its tables on a full disk
+            return job(self.until_closed(progress))
+
+        return lock.run(settled_job)
+
+    def until_closed(self, progress: Progress) -> Progress:
+        """`progress`, made to end a long job once the store is closed."""
+
+        def report(done_bytes: int) -> None:
+            self._status.check_writable()
+            progress(done_bytes)
+
+        return report
+
+    # On which thread
+
+    def start_workers(self) -> None:
+        def flush_then_compact(progress: Progress) -> bool:
+            if flushed := self.flush_oldest(progress):
+                compactor.wake()
+            return flushed
+
+        failed = self._status.report_failure
+        compactor = Worker("lsmkv compaction", self.compact_once, failed, self._nap_seconds)
+        self._workers = [compactor, Worker("lsmkv flush", flush_then_compact, failed)]
+        for worker in self._workers:
+            worker.start()
+
+    def _nap_seconds(self) -> float:
+        """How long until a table is due for a rewrite. Entries expire with no write to say so."""
+        due = policy.next_expiry(self._versions.manifest.runs) - time.time()
+        return min(max(due, MIN_NAP_SECONDS), MAX_NAP_SECONDS)
+
+    def stop_workers(self) -> None:
+        """Let them finish the jobs that they are doing, and start no more. It does not wait."""
+        for worker in self._workers:
+            worker.stop()
+
+    def dismiss_workers(self) -> None:
+        """Cut their jobs short, and wait for them. Whoever writes does the jobs from now on."""
+        for worker in self._workers:
+            worker.cancel()
+        for worker in self._workers:
+            worker.join()
+        self._workers = []
+
+    def forget_workers(self) -> None:
+        """For a forked child, where their threads do not exist."""
+        self._workers = []

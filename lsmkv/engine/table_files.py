@@ -1,0 +1,65 @@
+"""The table files in a store's folder: it numbers new ones, opens them, and finds garbage."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from lsmkv.engine.log_format import log_name
+from lsmkv.fs import Folder
+from lsmkv.table.cache import BlockCache
+from lsmkv.table.layout import TableInfo, table_name
+from lsmkv.table.reader import Table
+from lsmkv.tree.manifest import DRAFT, Manifest, numbers_of
+from lsmkv.tree.runs import TableRun, open_runs
+
+
+class TableFiles:
+    """For a caller that holds the manifest lock."""
+
+    def __init__(self, folder: Folder, cache: BlockCache) -> None:
+        self._folder, self._cache = folder, cache
+        self._last_number = 0
+        self._reserved: set[int] = set()  # tables that are being written, and so are no garbage
+
+    def open_tables(self, manifest: Manifest, tables: dict[TableInfo, Table]) -> None:
+        """Make `tables` those of `manifest`. Only the ones that are not there yet cost time."""
+        for info in tables.keys() - manifest.tables:
+            del tables[info]
+        for info in manifest.tables:
+            if info not in tables:
+                tables[info] = Table(self._folder, info, self._cache)
+
+    def open_runs(self, manifest: Manifest, old: Sequence[TableRun]) -> tuple[TableRun, ...]:
+        """The runs of `manifest`. Tables that are open in the `old` runs are used again."""
+        tables = {table.info: table for run in old for table in run.tables}
+        self.open_tables(manifest, tables)
+        return open_runs(manifest.runs, tables)
+
+    def reserve_number(self, manifest: Manifest, mine: set[int]) -> int:
+        """A number that no table has had. It is added to `mine`, for `release_numbers`."""
+        on_disk = numbers_of(self._folder.names(), "sst")
+        number = self._last_number = max(self._last_number, manifest.next_table - 1, *on_disk) + 1
+        mine.add(number)
+        self._reserved.add(number)
+        return number
+
+    def release_numbers(self, manifest: Manifest, numbers: set[int] | None = None) -> list[str]:
+        """End these reservations, or all. Returns the tables among them that are not in use."""
+        numbers = set(self._reserved) if numbers is None else numbers
+        self._reserved -= numbers
+        return [table_name(n) for n in sorted(numbers - {t.number for t in manifest.tables})]
+
+    def garbage(self, manifest: Manifest) -> list[str]:
+        """Our own files that nothing needs. Files of other programs are never among them."""
+        names = self._folder.names()
+        needed = self._reserved | {table.number for table in manifest.tables}
+        return [
+            *(table_name(n) for n in numbers_of(names, "sst") if n not in needed),
+            *(log_name(n) for n in numbers_of(names, "wal") if n < manifest.first_log),
+            *({DRAFT} & set(names)),
+        ]
+
+    def remove(self, names: Iterable[str]) -> None:
+        """A file that cannot be deleted now is garbage, and is found again later."""
+        for name in names:
+            with suppress(OSError):
+                self._folder.remove(name)

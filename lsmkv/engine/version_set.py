@@ -1,0 +1,161 @@
+"""`VersionSet`: holds the current version of the tree, and is the only thing that replaces it.
+
+A change of tables is made in three steps: write the manifest, show the new version to readers, and
+delete the files that it no longer needs. A crash between any two leaves a whole store.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from lsmkv._twins import hot_methods
+from lsmkv.compaction.output import Output, Progress
+from lsmkv.engine.locks import Locks
+from lsmkv.engine.log_reader import LogReader
+from lsmkv.engine.recovery import Recovered, recover
+from lsmkv.engine.status import State, Status
+from lsmkv.engine.table_files import TableFiles
+from lsmkv.engine.version_edit import VersionEdit
+from lsmkv.fs import Folder
+from lsmkv.table.cache import BlockCache
+from lsmkv.tree.lookup import Counters
+from lsmkv.tree.manifest import Manifest, write_manifest
+from lsmkv.tree.memtable import Memtable
+from lsmkv.tree.version import Version
+
+T = TypeVar("T")
+
+
+@hot_methods
+class VersionSet:
+    def __init__(self, status: Status, locks: Locks, folder: Folder, cache: BlockCache) -> None:
+        self._status, self._folder = status, folder
+        self._manifest_lock, self._version_lock = locks.manifest, locks.version
+        self._files = TableFiles(folder, cache)
+        self._log_reader = LogReader(folder)
+        self._generation = 0  # the highest that a manifest on disk may have
+        self._in_doubt = False  # whether that manifest may be another than the current one
+        self.current = Version(Manifest(), [Memtable()], [], Counters())
+
+    @property
+    def memtable(self) -> Memtable:
+        """The memtable that takes writes."""
+        return self.current.memtable
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.current.manifest
+
+    # Changing the memtables
+
+    def add_memtable(self, memtable: Memtable) -> None:
+        """Put `memtable` in front. The others are frozen: they only wait to be flushed."""
+        self._replace(lambda old: old.with_memtables([memtable, *old.memtables]))
+
+    def _replace(self, change: Callable[[Version], Version]) -> None:
+        def swap() -> None:
+            self._status.check_readable()
+            self.current = change(self.current)
+
+        self._version_lock.run(swap)
+
+    # Changing the tables
+
+    def commit(self, edit: VersionEdit) -> None:
+        """Make `edit` durable, and then visible. Four fsyncs, and O(tables)."""
+        self._guarded(lambda: self._commit(edit))
+
+    def _commit(self, edit: VersionEdit) -> None:
+        self._generation += 1
+        manifest = replace(edit.applied_to(self.manifest), generation=self._generation)
+        runs = self._files.open_runs(manifest, self.current.runs)
+        self._in_doubt = True  # it stays so after an error: a rename can fail and yet take effect
+        self._folder.check()  # writes also succeed in a folder whose store someone has deleted
+        write_manifest(self._folder, manifest)
+        self._replace(lambda old: old.after_edit(manifest, runs, edit.is_ingest))
+        self._in_doubt = False
+        self._remove_garbage()
+
+    def settle(self) -> None:
+        """After a commit that failed, bring the files back to the manifest that readers see."""
+        if self._in_doubt:
+            self._guarded(lambda: self._commit(VersionEdit()) if self._in_doubt else None)
+
+    def new_tables(self, progress: Progress) -> NewTables:
+        """For a `with` block that writes tables, and commits an edit that adds them."""
+        mine: set[int] = set()
+        numbers = iter(lambda: self._files.reserve_number(self.manifest, mine), None)
+        compression = self.manifest.settings.compression
+        output = Output(self._folder, numbers, compression, progress, guard=self._guarded)
+        return NewTables(output, lambda: self._manifest_lock.run(self._give_up, mine))
+
+    def _give_up(self, numbers: set[int]) -> None:
+        unused = self._files.release_numbers(self.manifest, numbers)
+        if self._status.can_write and not self._in_doubt:
+            self._files.remove(unused)
+
+    def _remove_garbage(self) -> None:
+        with suppress(OSError):  # that only wastes space, and the next commit tries again
+            self._files.remove(self._files.garbage(self.manifest))
+
+    def _guarded(self, change: Callable[[], T]) -> T:
+        """Change the folder, unless the store is closed: it may have another writer by then."""
+
+        def checked() -> T:
+            self._status.check_writable()
+            return change()
+
+        return self._manifest_lock.run(checked)
+
+    # Opening and closing
+
+    def load(self) -> Recovered:
+        """Read the current version from the folder. A repeat reads only what is new in the logs."""
+        return self._manifest_lock.run(self._load)
+
+    def _load(self) -> Recovered:
+        self._status.check_readable()
+        found = recover(self._folder, self._files, self._log_reader, self.current.runs)
+        self._replace(
+            lambda old: Version(found.manifest, found.memtables, found.runs, old.counters)
+        )
+        self._generation = max(self._generation, found.manifest.generation)
+        return found
+
+    def take_over(self) -> None:
+        """Load the store as its one writer, and tidy up after the last one. It may have crashed."""
+        found = self.load()
+        self._log_reader.forget()
+        self._replace(lambda old: old.with_memtables(found.memtables_for_writer()))
+        self._in_doubt = not found.copies_agree
+        if found.copies_agree:
+            self._folder.sync()  # a writer may have been killed between its renames and their sync
+            self._guarded(self._remove_garbage)
+
+    def close(self) -> None:
+        """Wait for any change of the folder to end. Call it after the status has ended."""
+        self._manifest_lock.run(self._version_lock.run, self._close)
+
+    def _close(self) -> None:
+        unfinished = self._files.release_numbers(self.manifest)
+        if self._status.state is not State.FORKED and not self._in_doubt:
+            self._files.remove(unfinished)
+        if not self._status.can_read:
+            self._log_reader.forget()
+            self.current = Version(self.manifest, [Memtable()], [], self.current.counters)
+
+
+class NewTables:
+    """Gives an `Output`. Tables that no commit has added by the end of the block are deleted."""
+
+    def __init__(self, output: Output, give_up: Callable[[], None]) -> None:
+        self._output, self._give_up = output, give_up
+
+    def __enter__(self) -> Output:
+        return self._output
+
+    def __exit__(self, *_: object) -> None:
+        self._give_up()

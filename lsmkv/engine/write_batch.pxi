@@ -1,0 +1,47 @@
+# The hot methods of `WriteBatch`. A batch that is too large goes to the plain version.
+
+cdef enum:
+    MAX_BATCH_BYTES = 1 << 30
+
+
+cdef class HotWriteBatch:
+    cdef public list keys, entries
+    cdef public size_t _size_bytes
+
+    def __init__(self, key=None, entry=TOMBSTONE_ENTRY):
+        self.keys, self.entries = ([], []) if key is None else ([key], [entry])
+
+    def add(self, bytes key not None, bytes entry not None):
+        self.add_row(key, entry)
+
+    @cython.final
+    cdef inline int add_row(self, bytes key, bytes entry) except -1:
+        cdef size_t size = self._size_bytes + 8 + PyBytes_GET_SIZE(key) + PyBytes_GET_SIZE(entry)
+        if size > MAX_BATCH_BYTES:
+            PLAIN["WriteBatch"].add(self, key, entry)
+        else:
+            self._size_bytes = size
+            self.keys.append(key)
+            self.entries.append(entry)
+        return 0
+
+    @cython.final
+    cdef inline bint has_deletes(self) except -1:
+        cdef Slice entry
+        for item in self.entries:
+            entry = slice_of(<bytes?>item)
+            if entry.size == 0 or entry.data[0] < EXPIRING:
+                return True
+        return False
+
+
+cdef object batch_class = None  # looked up at first use, as it is made after this module
+
+
+cdef inline HotWriteBatch batch_of_one(bytes key, bytes entry):
+    global batch_class
+    if batch_class is None:
+        from lsmkv.engine.write_batch import WriteBatch as batch_class
+    cdef HotWriteBatch batch = HotWriteBatch.__new__(batch_class)
+    batch.keys, batch.entries = [key], [entry]
+    return batch

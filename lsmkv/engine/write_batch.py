@@ -1,0 +1,36 @@
+"""`WriteBatch`: the rows of one atomic write, already encoded."""
+
+from lsmkv._twins import hot_methods
+from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE
+from lsmkv.table.block import ROW_OVERHEAD_BYTES
+
+MAX_BATCH_BYTES = 1 << 30
+
+
+@hot_methods
+class WriteBatch:
+    """A row is a key and an entry, which is a value or a delete. Rows apply in order."""
+
+    def __init__(self, key: bytes | None = None, entry: bytes = TOMBSTONE) -> None:
+        """A batch of one row, or of none."""
+        self.keys = [] if key is None else [key]
+        self.entries = [] if key is None else [entry]
+        self._size_bytes = 0
+
+    def add(self, key: bytes, entry: bytes) -> None:
+        """Add a row. O(1)."""
+        size_bytes = self._size_bytes + ROW_OVERHEAD_BYTES + len(key) + len(entry)
+        if size_bytes > MAX_BATCH_BYTES:
+            raise ValueError("a batch can take at most 1 GiB: for more, use bulk_load")
+        self._size_bytes = size_bytes
+        # Unlike `append`, `+=` is no call, so Ctrl-C cannot come between these two lines.
+        self.keys += (key,)
+        self.entries += (entry,)
+
+    def deleted_keys(self) -> list[bytes]:
+        rows = zip(self.keys, self.entries, strict=True)
+        return [key for key, entry in rows if entry == TOMBSTONE]
+
+    def deleted_ranges(self) -> list[tuple[bytes, bytes]]:
+        rows = zip(self.keys, self.entries, strict=True)
+        return [(start, entry[1:]) for start, entry in rows if entry.startswith(RANGE_DELETE)]

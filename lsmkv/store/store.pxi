@@ -1,0 +1,45 @@
+# The hot methods of `Store`. Expiry goes to the plain version.
+
+cdef class HotStore:
+    cdef public HotEngine _engine
+    cdef public object _serializer
+
+    def put(self, key, value, *, ttl=None):
+        """Set `key`, to expire after `ttl` seconds or else never. One append to the log."""
+        if ttl is not None:
+            return PLAIN["Store"].put(self, key, value, ttl=ttl)
+        cdef bytes entry = encode_value(value, self._serializer)
+        self.engine().write_batch(batch_of_one(encode_key(key), entry))
+
+    def get(self, key, default=None):
+        """The value of `key`, or `default`. One filter check for each run, and about one block."""
+        cdef bytes entry = self.engine().live_entry(encode_key(key))
+        return default if entry is None else value_from(slice_of(entry), self._serializer)
+
+    def scan(self, start=None, stop=None, *, prefix=None, bint reverse=False):
+        """The pairs with `start <= key < stop` that have `prefix`, as they are at this call.
+
+        The loop may write. It costs one block of each run to begin, then O(log runs) a pair.
+        """
+        low, high = key_range(start, stop, prefix)
+        mergers = self.engine().new_view().mergers(low, high, reverse)
+        return Scan.__new__(Scan, mergers, PAIRS, self._serializer, self._engine.status)
+
+    def __getitem__(self, key):
+        cdef bytes entry = self.engine().live_entry(encode_key(key))
+        if entry is None:
+            raise KeyError(key)
+        return value_from(slice_of(entry), self._serializer)
+
+    def __contains__(self, key):
+        return self.engine().live_entry(encode_key(key)) is not None
+
+    def __setitem__(self, key, value):
+        (<object>self).put(key, value)
+
+    def __delitem__(self, key):  # C has one slot for setting and deleting, so this must be here too
+        PLAIN["Store"].__delitem__(self, key)
+
+    @cython.final
+    cdef inline HotEngine engine(self):
+        return <HotEngine?>self._engine  # it is None if a subclass has skipped `__init__`

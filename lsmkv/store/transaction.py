@@ -1,0 +1,73 @@
+"""`Transaction`: a batch that can read. It holds the write lock, so it never conflicts."""
+
+from types import TracebackType
+from typing import Self
+
+from lsmkv.codec.keys import Key
+from lsmkv.codec.values import Serializer
+from lsmkv.engine.engine import Engine
+from lsmkv.engine.locks import Hold, releases_hold
+from lsmkv.engine.write_batch import WriteBatch
+from lsmkv.store.batch import Batch
+from lsmkv.store.reading import Reading
+from lsmkv.tree.memtable import Memtable
+from lsmkv.tree.view import TransactionView, View
+
+
+class Transaction(Batch, Reading):
+    """A batch that can read, and sees its own writes. Other writers wait until its block ends."""
+
+    def __init__(self, engine: Engine, serializer: Serializer | None) -> None:
+        super().__init__(engine, serializer)
+        self._status = engine.status
+        self._hold = Hold()
+        self._own = Memtable()  # its writes, as far as its reads have needed them
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        try:
+            self._hold.release_when_dropped("the transaction", self)
+            self._engine.begin(self._hold)
+        except BaseException:
+            self._hold.release()
+            self._writes = None
+            raise
+        return self
+
+    @releases_hold
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        try:
+            if kind is None:
+                self._engine.commit(self._hold, self._open_writes())
+        finally:
+            self._hold.release()
+            self._writes, self._own = None, Memtable()
+
+    def _open_writes(self) -> WriteBatch:
+        if not self._hold.is_held:
+            self._writes = None
+        return super()._open_writes()
+
+    def __delitem__(self, key: Key) -> None:
+        if key not in self:
+            raise KeyError(key)
+        self.delete(key)
+
+    def _find(self, key: bytes) -> bytes | None:
+        return self._view().find(key) if self._open_writes().keys else self._engine.get(key)
+
+    def _view(self) -> View:
+        """Nobody else can write, so only this transaction's own rows change what it sees."""
+        writes = self._open_writes()
+        if not writes.keys:
+            return self._engine.view()
+        if not self._own.is_whole:  # Ctrl-C came in the middle of the `apply` below
+            self._own = Memtable()
+        applied = self._own.sequence
+        self._own.apply(writes.keys[applied:], writes.entries[applied:])
+        return TransactionView(self._engine.view(), self._own)
