@@ -51,8 +51,8 @@ def cell_of(value: Any) -> str:
 
 def row_of(cells: Mapping[str, str]) -> tuple[bytes, bytes]:
     """The inverse of `cells_of`, for cells by the name of their column."""
-    record = {name.lower(): cell.strip() for name, cell in cells.items()}
-    if not record["expires_at"]:
+    record = {name.lower(): cell for name, cell in cells.items()}
+    if not record["expires_at"].strip():
         del record["expires_at"]
     for mark, name in SERIALIZED_MARKS.items():
         if found := re.fullmatch(rf'\{{"\{mark}": *(".*")\}}', record.get("value", "")):
@@ -62,6 +62,6 @@ def row_of(cells: Mapping[str, str]) -> tuple[bytes, bytes]:
 
 
 def _value_of(cell: str) -> Any:
-    if not JSON.match(cell):
+    if not JSON.match(bare := cell.strip()):
         return cell.removeprefix("'")
-    return exported.DECODER.decode(cell.lower() if WORD.fullmatch(cell) else cell)
+    return exported.DECODER.decode(bare.lower() if WORD.fullmatch(bare) else bare)

@@ -20,6 +20,7 @@ Rows = Iterator[tuple[bytes, bytes]]
 
 FORMATS = ("csv", "json", "jsonl", "lines", "pairs")
 SUFFIXES = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json"}
+KEPT_SPACES = "kept the spaces around a key"
 JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"]|$))')
 
 
@@ -40,9 +41,12 @@ def read_rows(source: Source, format: str | None, columns: Sequence[str]) -> Row
             return _encoded(source, delimited.records(source, columns))
         case _ if delimited.has_header(source, exported_csv.HEADER):
             return _exported_table(source)
+    if not source.start.strip():
+        raise ValueError(f"{source.name} is empty, where a table would have a header")
     raise source.error(
-        next((number for number, _ in source.filled_lines()), 1),
-        "this looks like a table: name its key column with --key, or pass --format pairs "
+        next(source.filled_lines())[0],
+        f"this looks like a table, and its header is not export's {','.join(exported_csv.HEADER)}: "
+        "name its key column with --key, or pass --format pairs "
         "for keys and values with no header, or --format lines to make each line a key",
     )
 
@@ -61,11 +65,14 @@ def _key_of(parts: Sequence[Any]) -> bytes:
     return encode_key(parts[0] if len(parts) == 1 else tuple(parts))
 
 
+def _is_padded(part: object) -> bool:
+    return isinstance(part, str) and part != part.strip()
+
+
 def _encoded(source: Source, pairs: Iterable[tuple[int, list[str], Any]]) -> Rows:
     for number, parts, value in pairs:
-        for part in parts:
-            if part != part.strip():
-                source.note(number, "kept the spaces around a key")
+        if any(map(_is_padded, parts)):
+            source.note(number, KEPT_SPACES)
         try:
             row = _key_of(parts), encode_value(value, None)
         except ValueError as error:
@@ -88,6 +95,7 @@ def _exported_table(source: Source) -> Rows:
 def _cause(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        cause += f" of {short_repr(error.doc.strip(), 30)}"
         return f"expected one JSON object on each line: {cause}"
     if isinstance(error, RecursionError):
         return "a key or a value can nest at most 100 deep"
@@ -100,6 +108,7 @@ class JsonRows:
     def __init__(self, source: Source, members: Sequence[str]) -> None:
         self._source, self._members = source, members
         self._line: Callable[[], int] = lambda: 1
+        self._was_text: list[bool] = []  # for each part of the first key
         self._decoder = json.JSONDecoder(object_pairs_hook=self._object, parse_float=self._float)
 
     def rows(self) -> Rows:
@@ -148,7 +157,17 @@ class JsonRows:
                     f"the row has no key: its {short_repr(name)} is "
                     f"{short_repr(record[name], 40)}, where text or a number is needed"
                 )
-        return _key_of([record[name] for name in names]), encode_value(record, None)
+        parts = [record[name] for name in names]
+        self._note_lookalikes(parts)
+        return _key_of(parts), encode_value(record, None)
+
+    def _note_lookalikes(self, parts: list[Any]) -> None:
+        if any(map(_is_padded, parts)):
+            self._source.note(self._line(), KEPT_SPACES)
+        is_text = [type(part) is str for part in parts]
+        self._was_text = self._was_text or is_text
+        if is_text != self._was_text:
+            self._source.note(self._line(), 'keys mix text and numbers, and "7" is not the key 7')
 
 
 def _member_name(record: dict[str, Any], wanted: str) -> str:

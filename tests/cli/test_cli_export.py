@@ -166,10 +166,10 @@ def test_text_that_looks_like_a_formula_stays_text_in_csv(run):
 
 
 def test_csv_that_a_spreadsheet_saved_again_loads(run):
-    Path("saved.csv").write_text("Shop;;\nKey;Value;Expires_At\r\na;TRUE;\n;;\n7;'7\n")
+    Path("saved.csv").write_text("Shop;;\nKey;Value;Expires_At\r\na;TRUE;\n;;\n 7 ;'7 \n")
     assert run("load", "db", "saved.csv")[0] == 0
     assert rows("db") == [
-        (encode_key(k), encode_value(v, None)) for k, v in [("a", True), (7, "7")]
+        (encode_key(k), encode_value(v, None)) for k, v in [("a", True), (7, "7 ")]
     ]
 
 

@@ -130,10 +130,15 @@ def test_an_array_on_one_line_is_streamed(run):
 
 @pytest.mark.parametrize(
     ("record", "remark"),
-    [('{"id": 2, "a": 1, "a": 2}', "kept the last"), ('{"id": 2, "a": 1e999}', "took a number")],
+    [
+        ('{"id": 2, "a": 1, "a": 2}', "kept the last"),
+        ('{"id": 2, "a": 1e999}', "took a number"),
+        ('{"id": "2"}', "keys mix text and numbers"),
+        ('{"id": "a "}', "kept the spaces"),
+    ],
 )
 @pytest.mark.parametrize("form", ['{"id": 1}\n%s', '[{"id": 1},\n%s]'])
-def test_what_json_loses_is_said(load, form, record, remark):
+def test_what_is_doubtful_in_json_is_said(load, form, record, remark):
     assert f"line 2: {remark}" in load(form % record, "--key", "id")[2]
 
 

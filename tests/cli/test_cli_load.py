@@ -139,6 +139,7 @@ BAD = [
     ("x" * (17 << 20), [], "line 1: longer than"),
     ("a\nb\0\n", [], "line 2: a zero byte"),
     ("", KEY, "found no header"),
+    ("\n", ["--format", "csv"], "standard input is empty"),
     ("a;1,5\nb;2,5\n", ["--format", "pairs"], "line 1: the separator could be ',', ';'"),
     ("a,1\nb,2,3\n", ["--format", "pairs"], "line 2: expected 2 cells"),
     ("a,1\n,2\n", ["--format", "pairs"], "line 2: the row has no key"),
