@@ -41,6 +41,8 @@ def write_page(page: str, output: Path, launch: bool) -> None:
 
 
 def _checked_place(context: click.Context, option: click.Parameter, output: Path) -> Path:
+    if not output.parent.is_dir():
+        raise ValueError(f"there is no folder {output.parent} for the page")
     if _holds_a_store(output.resolve().parent):
         raise ValueError(f"{output} is inside a store: write the page somewhere else")
     is_default = context.get_parameter_source("output") is click.core.ParameterSource.DEFAULT

@@ -48,8 +48,7 @@ class Step:
     block_bytes: int | None = None
 
     def __str__(self) -> str:
-        place = self.source if self.level is None else f"level {self.level}, {self.source}"
-        head = f"{place}: {self.outcome} ({MEANINGS[self.outcome]})"
+        head = f"{_place(self)}: {self.outcome} ({MEANINGS[self.outcome]})"
         return "\n".join([head, *(f"    {line}" for line in _details(self))])
 
 
@@ -68,6 +67,24 @@ class Explanation:
         reads = counted(sum(step.block is not None for step in self.steps), "block read")
         head = f"{short_repr(self.key)} {result}: {checks}, {reads}"
         return "\n".join([head, *map(str, self.steps)])
+
+    def _repr_svg_(self) -> str:
+        """Jupyter calls this to draw the lookup."""
+        from lsmkv.drawing.tree import Stop, draw_lookup
+
+        stops = [
+            Stop(
+                _place(step),
+                step.outcome,
+                MEANINGS[step.outcome],
+                is_table=step.level is not None,
+                has_filter=step.filter_bits > 0 and step.outcome != "no_filter",
+                probes=[bit != step.zero_bit for bit in step.probes],
+                block=step.block,
+            )
+            for step in self.steps
+        ]
+        return draw_lookup(str(self).partition("\n")[0], stops)
 
 
 def explain(view: View, key: Key, decode: Callable[[bytes], Any]) -> Explanation:
@@ -115,6 +132,10 @@ def _with_block(step: Step, table: Table, key: bytes) -> Step:
     number = min(index.locate(key), len(index) - 1)
     start, end = index.span(number)
     return replace(step, block=number, block_offset=start, block_bytes=end - start)
+
+
+def _place(step: Step) -> str:
+    return step.source if step.level is None else f"level {step.level}, {step.source}"
 
 
 def _details(step: Step) -> Iterator[str]:

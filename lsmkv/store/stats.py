@@ -62,6 +62,13 @@ class Stats:
             lines.append(f"fetched since open   {fetched} in {counted(self.requests, 'request')}")
         return "\n".join(lines)
 
+    def _repr_svg_(self) -> str:
+        """Jupyter calls this to draw the levels."""
+        from lsmkv.drawing.tree import Level, draw_levels
+
+        levels = [Level(level.bytes, _level_text(level)) for level in self.levels]
+        return draw_levels("The levels, by size", levels, _cost_lines(self))
+
 
 def collect_stats(version: Version, folder: Folder) -> Stats:
     """O(tables)."""
@@ -126,6 +133,17 @@ def _level_lines(levels: Sequence[LevelStats]) -> list[str]:
         cells += [f"{level.bits_per_key:.1f}", percent(level.expected_error_rate)]
         rows.append([str(level.level), f"{level.tables:,}", *(cells if level.tables else [""] * 5)])
     return columns(rows)
+
+
+def _level_text(level: LevelStats) -> str:
+    if not level.tables:
+        return "empty"
+    return (
+        f"{counted(level.runs, 'run')}, {counted(level.tables, 'table')}, "
+        f"{counted(level.entries, 'entry', 'entries')}, {size_text(level.bytes)}; "
+        f"{level.bits_per_key:.1f} filter bits a key, "
+        f"{percent(level.expected_error_rate)} false positives"
+    )
 
 
 def _cost_lines(stats: Stats) -> list[str]:

@@ -53,6 +53,39 @@ def test_a_picture_does_not_grow_with_its_filter():
     assert len(large) < 1.01 * len(small)
 
 
+def test_stats_draws_each_level_as_long_as_it_is_large(db):
+    assert "empty" in texts(db.stats())
+    for number in range(500):
+        db[number * 7919 % 500] = "x" * 50
+    stats = db.stats()
+    sizes = [level.bytes for level in stats.levels if level.tables]
+    bars = [float(box.get("width")) for box in shapes(stats, "rect") if box.get("fill") == ONE]
+    assert len(sizes) > 1
+    assert [bar / max(bars) for bar in bars] == pytest.approx(
+        [size / max(sizes) for size in sizes], abs=0.005
+    )
+    assert f"{stats.write_amplification:.2f}" in texts(stats)
+
+
+def test_explain_draws_each_step_with_the_bits_that_it_probed(db):
+    for keys in "acz", "by", "xy":
+        db.update(dict.fromkeys(keys, 1))
+        db.flush()
+    lookup = db.explain("c")
+    drawn = texts(lookup)
+    outcomes = [text.partition(":")[0] for text in drawn[1:] if ":" in text]
+    assert outcomes == ["not_in_memtable", "out_of_range", "filter_skip", "found"]
+    bits = [str(int(bit != step.zero_bit)) for step in lookup.steps for bit in step.probes]
+    assert [text for text in drawn if text in ("0", "1")] == bits
+    assert drawn[-1] == "yes, block 0"
+
+
+def test_markup_in_a_key_or_a_value_is_drawn_as_text(db):
+    key = "</text><a>&\x00\ud800"
+    db[key] = "<b/>"
+    assert texts(db.explain(key))[0].startswith(f"{key!r} is '<b/>'")
+
+
 def test_importing_lsmkv_loads_nothing_that_draws():
     program = "import sys, lsmkv, lsmkv.filters; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
