@@ -5,6 +5,7 @@ way. The manifest goes last: until it is there, the folder does not open as a st
 """
 
 import errno
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import count
@@ -33,6 +34,7 @@ def back_up(engine: Engine, folder: Folder, progress: Progress = no_progress) ->
     if folder.is_remote:
         _publish(folder, view.sorted_runs(), manifest.settings, size_bytes, report)
         return
+    folder.keep_as_private_as(engine.folder)
     with claimed(folder):
         write_store(folder, view.sorted_runs(), manifest.settings, size_bytes, report)
 
@@ -83,7 +85,8 @@ def claimed(folder: Folder) -> Iterator[None]:
         require_empty(folder)
         try:
             yield
-        except BaseException:
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # Windows deletes no table that they hold
             with suppress(OSError):
                 _remove_store(folder)
             raise

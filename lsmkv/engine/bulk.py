@@ -5,6 +5,7 @@ one run. Each row is written about twice, where the log and the levels would wri
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -88,6 +89,10 @@ class Sorter:
                 break
             self._spilled[:FAN_IN] = [self._spill([*self._spilled[:FAN_IN]], level + 1)]
 
+    def close(self) -> None:
+        """Let go of the scratch tables."""
+        self._spilled, self._last = [], []
+
     def _spill(self, runs: list[SortedRun], level: int) -> TableRun:
         size = shapes.MAX_TABLE_BYTES
         infos = write_run(self._scratch, runs, older=UNKNOWN, bits_per_key=0, table_bytes=size)
@@ -97,7 +102,8 @@ class Sorter:
     def _detach(self, info: TableInfo) -> Table:
         """Open a scratch table and delete it. It stays readable, and no crash leaves it behind."""
         table = Table(self._scratch.folder, info, BlockCache(0))
-        self._scratch.folder.remove(info.name)
+        with suppress(PermissionError):  # on Windows it must wait, and goes with other garbage
+            self._scratch.folder.remove(info.name)
         return table
 
 
@@ -118,6 +124,7 @@ def bulk_load(
             written_bytes=sorter.written_bytes,
         )
         writer.exclusively(writer.ingest, edit)
+        sorter.close()
     scheduler.wake()
     return sorter.rows_read
 

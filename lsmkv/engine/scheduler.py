@@ -99,7 +99,9 @@ class Scheduler:
         def settled_job() -> T:
             self._status.check_writable()
             self._versions.settle()  # or each failure would leave its tables on a full disk
-            return job(self.until_closed(progress))
+            result = job(self.until_closed(progress))
+            self._versions.remove_garbage_that_was_in_use()  # if only by the job itself
+            return result
 
         return lock.run(settled_job)
 

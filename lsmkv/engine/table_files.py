@@ -1,7 +1,6 @@
 """The table files in a store's folder: it numbers new ones, opens them, and finds garbage."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from lsmkv.engine.log_format import log_name
 from lsmkv.fs import Folder
@@ -19,6 +18,7 @@ class TableFiles:
         self._folder, self._cache = folder, cache
         self._last_number = 0
         self._reserved: set[int] = set()  # tables that are being written, and so are no garbage
+        self.has_garbage_in_use = False  # Windows deletes no file that anyone has open
 
     def open_tables(self, manifest: Manifest, tables: dict[TableInfo, Table]) -> None:
         """Make `tables` those of `manifest`. Only the ones that are not there yet cost time."""
@@ -61,5 +61,7 @@ class TableFiles:
     def remove(self, names: Iterable[str]) -> None:
         """A file that cannot be deleted now is garbage, and is found again later."""
         for name in names:
-            with suppress(OSError):
+            try:
                 self._folder.remove(name)
+            except OSError as error:
+                self.has_garbage_in_use |= isinstance(error, PermissionError)

@@ -97,7 +97,12 @@ class VersionSet:
         if self._status.can_write and not self._in_doubt:
             self._files.remove(unused)
 
+    def remove_garbage_that_was_in_use(self) -> None:
+        if self._files.has_garbage_in_use:
+            self._guarded(lambda: None if self._in_doubt else self._remove_garbage())
+
     def _remove_garbage(self) -> None:
+        self._files.has_garbage_in_use = False
         with suppress(OSError):  # that only wastes space, and the next commit tries again
             self._files.remove(self._files.garbage(self.manifest))
 

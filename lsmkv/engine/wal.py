@@ -50,6 +50,7 @@ class WriteAheadLog:
     def start_file(self, number: int, previous_bytes: int) -> None:
         """Go on in a new file. Its header says how many bytes of the previous file count."""
         self.end_file(previous_bytes)
+        self._files.pop(number, None)  # from a try that failed: Windows replaces no open file
         file = self._folder.create(log_format.log_name(number))
         file.append(log_format.header(number, previous_bytes))
         self._files[number] = self._active = LogFile(number, file, HEADER_BYTES)

@@ -7,7 +7,7 @@ are two copies, and the newer of those that are sound counts.
 import math
 import re
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple, get_type_hints
@@ -118,10 +118,9 @@ def write_manifest(folder: Folder, manifest: Manifest) -> None:
     data = encode_manifest(manifest)
     folder.sync()  # the files that it names must have their names first
     for name in COPIES:
-        draft = folder.create(DRAFT)
-        draft.append(data)
-        draft.sync()
-        draft.close()
+        with closing(folder.create(DRAFT)) as draft:
+            draft.append(data)
+            draft.sync()
         folder.rename(DRAFT, name)
     folder.sync()
 

@@ -83,6 +83,7 @@ def repair_files(
 ) -> RepairReport:
     if destination.path.startswith(survey.folder.path_of("")):
         raise ValueError("the destination cannot lie inside the store that is to be repaired")
+    destination.keep_as_private_as(survey.folder)
     with claimed(destination):
         tables, logs = dict(checked_tables(survey, progress)), CheckedLogs(survey)
         runs: list[SortedRun] = [sort_memtable(memtable) for memtable in logs.salvage()]

@@ -97,6 +97,34 @@ def test_a_finalizer_may_close_the_store_as_the_interpreter_exits(run, open_stor
     assert open_store()[1] == 1
 
 
+@pytest.mark.parametrize("early", ["lsmkv", "os"], ids=["imported first", "patched first"])
+def test_a_store_works_under_gevent(run, open_store, early):
+    pytest.importorskip("gevent")
+    run(f"""
+        import {early}
+        import gevent, gevent.monkey
+        gevent.monkey.patch_all()
+        import lsmkv
+
+        def count_up(db, name):
+            for number in range(100):
+                db[name, number] = bytes(100)
+                with db.transaction() as transaction:
+                    count = transaction.get("count", 0)
+                    gevent.sleep(0)
+                    transaction["count"] = count + 1
+
+        db = lsmkv.open("db", memtable_bytes=16384)
+        gevent.joinall([gevent.spawn(count_up, db, name) for name in "abc"], raise_error=True)
+        db.compact()
+        gevent.spawn_later(0.01, db.close)
+        left_open = lsmkv.open("db", lock_timeout=None)
+        left_open["last"] = True
+    """)
+    db = open_store()
+    assert (db["count"], len(db)) == (300, 302)
+
+
 def test_green_threads_run_while_one_waits_for_a_mutex(run):
     pytest.importorskip("gevent")
     run("""

@@ -85,6 +85,22 @@ def test_a_writer_whose_folder_was_deleted_leaves_its_successor_alone(path):
     assert contents(path) == {"other": 1}
 
 
+@pytest.mark.parametrize("call", ["sync", "flush"])
+@pytest.mark.parametrize("whole_folder", [True, False])
+def test_a_deleted_store_makes_nothing_durable(path, call, whole_folder):
+    db = lsmkv.open(path, background=False)
+    db[1] = 1
+    for file in path.iterdir():
+        file.unlink()
+    if whole_folder:
+        path.rmdir()
+    db[2] = 2
+    with pytest.raises(OSError):
+        getattr(db, call)()
+    with pytest.raises(OSError):
+        db.close()
+
+
 def test_a_second_open_in_one_process_says_that_this_process_has_it(path, db):
     with pytest.raises(lsmkv.LockedError, match=r"in this process.*close\(\)"):
         lsmkv.open(path)
@@ -147,6 +163,16 @@ def test_new_files_are_as_private_as_the_store(path, db, usual_umask, mode):
     (path / "MANIFEST.new").write_bytes(b"left by a crash, with the usual mode")
     churn(db)
     assert modes(path) == {mode}
+
+
+@pytest.mark.parametrize("private", ["the files", "the folder"])
+def test_a_backup_or_a_repair_is_as_private_as_its_source(path, db, usual_umask, private, tmp_path):
+    churn(db)
+    for file in path.iterdir() if private == "the files" else [path]:
+        file.chmod(file.stat().st_mode & 0o700)
+    db.backup(tmp_path / "backup")
+    lsmkv.repair(path, tmp_path / "repaired")
+    assert modes(tmp_path / "backup") == modes(tmp_path / "repaired") == {0o600}
 
 
 @pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="needs root")
@@ -214,6 +240,24 @@ def test_a_file_system_that_syncs_no_folder_takes_a_store(path, monkeypatch):
         monkeypatch.setattr(os, "fsync", failing)
         with pytest.raises(OSError):
             lsmkv.open(path / "other")
+
+
+def test_a_crashed_store_opens_on_a_full_disk_and_takes_writes_later(path, monkeypatch):
+    def write():
+        db = lsmkv.open(path)
+        db.update({1: 1, 2: 2})
+        os._exit(0)
+
+    in_child(write)
+    with monkeypatch.context() as full:
+        full.setattr(os, "write", refuse(errno.ENOSPC))
+        db = lsmkv.open(path)
+        assert dict(db.items()) == {1: 1, 2: 2}
+        with pytest.raises(OSError, match="No space"):
+            del db[1]
+    with db:
+        del db[2]
+    assert contents(path) == {1: 1}
 
 
 def test_a_file_system_with_no_locks_gives_an_oserror(path, monkeypatch):
