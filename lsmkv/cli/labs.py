@@ -1,0 +1,128 @@
+"""`lsmkv lab`: hands out the labs of the course, and checks a student's work."""
+
+import json
+import os
+import shlex
+import subprocess
+import textwrap
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lsmkv._text import printable
+from lsmkv.labs import folders
+from lsmkv.labs.checks import NAMES, Lab, load_lab
+from lsmkv.labs.marking import mark
+from lsmkv.labs.results import Failure, Measurement
+from lsmkv.store.wording import columns
+
+TASKS_LEFT = 1  # the exit status
+STATUS_WORDS = {"passed": "passed", "failed": "FAILED", "unwritten": "to do"}
+INDENT, WIDTH = " " * 10, 100
+
+
+@click.group()
+def lab() -> None:
+    """Build parts of an LSM tree yourself, and have them checked."""
+
+
+@lab.command("list")
+def list_labs() -> None:
+    """List the labs, in the order of the course."""
+    for each in map(load_lab, NAMES):
+        click.echo(f"{each.name:9}{each.title} ({len(each.tasks)} tasks)")
+    click.echo(f"\nTo begin: lsmkv lab start {NAMES[0]} my-{NAMES[0]}")
+
+
+@lab.command()
+@click.argument("name", metavar="NAME", type=click.Choice(NAMES, case_sensitive=False))
+@click.argument("folder", type=click.Path(path_type=Path))
+def start(name: str, folder: Path) -> None:
+    """Put the starter file of a lab into FOLDER. It never overwrites a file."""
+    path = folders.start(name, folder)
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    click.echo(printable(f"Wrote {path}. Open it in an editor, and read it from the top."))
+    click.echo(printable(f"After each task, run: {join(['lsmkv', 'lab', 'check', str(folder)])}"))
+
+
+@lab.command()
+@click.argument("folder", type=click.Path(path_type=Path), default=".")
+@click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON, for a marker.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 86_400),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="The time for one task. One call of a function may use a thirtieth of it.",
+)
+def check(folder: Path, as_json: bool, timeout: int) -> None:
+    """Check the labs in FOLDER, or one lab's file.
+
+    This runs the code in those files, with your rights. The exit status is 1 until every task
+    passes.
+    """
+    work = folders.find_work(folder)
+    labs = [_score(load_lab(name), path, timeout, quiet=as_json) for name, path in work]
+    passed, total = (sum(each[field] for each in labs) for field in ("passed", "total"))
+    if as_json:
+        click.echo(json.dumps({"passed": passed, "total": total, "labs": labs}, indent=2))
+    else:
+        click.echo(f"{passed} of {total} tasks passed.")
+    if passed < total:
+        raise click.exceptions.Exit(TASKS_LEFT)
+
+
+def _score(lab: Lab, path: Path, timeout: int, quiet: bool) -> dict[str, Any]:
+    """One lab's part of the JSON. Unless `quiet`, each task is printed as it ends."""
+
+    def say(*lines: str) -> None:
+        if not quiet:
+            click.echo("\n".join(map(printable, lines)))
+
+    say(f"{lab.title}: {path}", "")
+    tasks: list[dict[str, Any]] = []
+    shown: list[Failure] = []
+    for number, (task, outcome) in enumerate(mark(lab, path, timeout), start=1):
+        tasks.append({"number": number, "name": task.name, "title": task.title, **asdict(outcome)})
+        say(f"{STATUS_WORDS[outcome.status]:8}{number}. {task.title}")
+        if outcome.measured:
+            say("", *_table_lines(outcome.measured))
+        # Of the tasks that are still to do, only the next is worth an example.
+        is_news = outcome.status == "failed" or not shown
+        if outcome.failure and outcome.failure not in shown and is_news:
+            shown.append(outcome.failure)
+            say(*_failure_lines(outcome.failure))
+    say("")
+    passed = sum(task["status"] == "passed" for task in tasks)
+    return {
+        "lab": lab.name,
+        "file": str(path),
+        "passed": passed,
+        "total": len(tasks),
+        "tasks": tasks,
+    }
+
+
+def _failure_lines(failure: Failure) -> Iterator[str]:
+    for label, text in asdict(failure).items():
+        # Only the hint is prose. Code stays on one line, so that it can be copied.
+        lines = textwrap.wrap(text, WIDTH - 21) if label == "hint" else text.splitlines()[-8:]
+        for number, line in enumerate(lines):
+            yield f"{INDENT} {'' if number else label:10}{line}"
+
+
+def _table_lines(rows: list[Measurement]) -> list[str]:
+    names = list(rows[0])
+    cells = [[_cell(row[name]) for name in names] for row in rows]
+    heads = ["", *(name.replace("_", " ") for name in names[1:])]
+    return [f"{INDENT} {line}" for line in columns([heads, *cells])]
+
+
+def _cell(value: str | float) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"

@@ -1,0 +1,182 @@
+"""The checks of the filter lab."""
+
+import math
+from typing import Any
+
+from lsmkv.labs.checks import Lab, Task
+from lsmkv.labs.given import hash_of
+from lsmkv.labs.plugins import PlugIn
+from lsmkv.labs.results import Measurement
+from lsmkv.labs.stores import absent, open_store, shuffled_keys, timed
+from lsmkv.labs.student import Named, Student
+
+WORDS = [b"a", b"b", b"cat", b"dog", b"owl", b"", b"\x00\xff", b"elephant"]
+STORE_KEYS, STORE_FLUSHES, BITS_PER_KEY = 3000, 3, 10
+
+
+def check_positions(student: Student) -> None:
+    for hashes in 1, 2, 3, 7:
+        for bits in 2, 8, 10, 1000:
+            for key in WORDS:
+                call = student.call("positions", key, bits, hashes)
+                expected = [hash_of(key, seed) % bits for seed in range(hashes)]
+                hint = "Use hash_of(key, seed) % bits, with the seeds 0, 1, 2 and so on, in order."
+                if call.satisfies(lambda got, hashes=hashes: len(got) != hashes):
+                    hint = "Return a list with one position for each seed, even if two are equal."
+                call.expect(expected, hint)
+
+
+def check_bits(student: Student) -> None:
+    place = "Position p is in byte p // 8. Within that byte it is bit p % 8, worth 1 << (p % 8)."
+    for size in 1, 2, 3:
+        for position in range(8 * size):
+            alone = 1 << position
+            for before, hint in [
+                (0, place + " Change the array itself, and not a copy."),
+                (alone, "A bit that is 1 already must stay 1. Use |, and not + or ^."),
+                (1 << (position ^ 1), "The byte's other bits must stay as they are. Use |=."),
+            ]:
+                call = student.call("set_bit", bytearray(before.to_bytes(size, "little")), position)
+                after = (before | alone).to_bytes(size, "little")
+                if call.error or call.passed[0] != after:
+                    got = f"the array holds the bytes {list(call.passed[0])}"
+                    call.fail(f"the array holds the bytes {list(after)}", hint, got)
+            full = (1 << 8 * size) - 1
+            for array in alone, 0, full, full ^ alone:
+                call = student.call("get_bit", array.to_bytes(size, "little"), position)
+                hint = place + " Pick out that bit alone with &, and compare the result with 0."
+                call.expect(bool(array & alone), hint)
+
+
+def check_size(student: Student) -> None:
+    for count in 1, 2, 3, 8, 100:
+        for bits_per_key in 8.0, 1.0, 10.0, 2.0, 0.5, 4.25, 9.6, 16.0, 30.0:
+            size, hashes = math.ceil(count * bits_per_key / 8), round(bits_per_key * math.log(2))
+            call = student.call("choose_size", count, bits_per_key)
+            if call.satisfies(lambda got: any(isinstance(number, float) for number in got)):
+                hint = "Both must be of type int. math.ceil and round give ints, and / never does."
+                call.fail(repr((size, max(hashes, 1))), hint)
+            if not call.satisfies(lambda got, size=size: got[0] == size):
+                hint = "The first number is in bytes, of 8 bits each. Round up, with math.ceil."
+            elif hashes == 0:
+                hint = "With no hashes, no bit is tested and every answer is maybe. Use at least 1."
+            else:
+                hint = "Round bits_per_key * math.log(2) to the nearest whole number, with round."
+            call.expect((size, max(hashes, 1)), hint)
+
+
+def check_build(student: Student) -> None:
+    for count in range(1, len(WORDS) + 1):
+        for bits_per_key in 8.0, 16.0, 3.0, 10.0, 9.6:
+            keys = WORDS[:count]
+            size, hashes = math.ceil(count * bits_per_key / 8), round(bits_per_key * math.log(2))
+            expected = _filter_of(keys, size, hashes)
+            call = student.call("build", keys, bits_per_key)
+            if not call.satisfies(lambda got: type(got) is bytes):
+                call.fail(repr(expected), "Return bytes: bytes([hashes]) + bytes(array).")
+            hint = "Start from a new array of zeros, and set every position of every key. The "
+            hint += "number of bits is 8 times the number of bytes."
+            if len(call.value) != len(expected) or call.value[0] != hashes:
+                hint = "Return one byte for the number of hashes, then the array. Both sizes come "
+                hint += "from choose_size."
+            call.expect(expected, hint)
+
+
+def check_may_contain(student: Student) -> None:
+    """`build` is not called here, so an answer that needs more than `data` fails."""
+    layout = "Take all you need from data: byte 0 is the number of hashes, the rest is the array."
+    for size in 1, 2, 5:
+        for hashes in 1, 2, 3, 7:
+            for key in WORDS:
+                data = _filter_of([key], size, hashes)
+                hint = f"All of this key's bits are 1, so 'no' is a false negative. {layout}"
+                student.call("may_contain", data, key).expect(True, hint)
+                for position in sorted(_positions_of([key], size, hashes)):
+                    others = (1 << 8 * size) - 1 ^ 1 << position
+                    data = bytes([hashes]) + others.to_bytes(size, "little")
+                    hint = f"Position {position} is one of this key's, and its bit is 0. One 0 is "
+                    hint += "enough for 'no'. A filter that says maybe too often saves no reads."
+                    student.call("may_contain", data, key).expect(False, hint)
+
+
+def _positions_of(keys: list[bytes], size: int, hashes: int) -> set[int]:
+    return {hash_of(key, seed) % (8 * size) for key in keys for seed in range(hashes)}
+
+
+def _filter_of(keys: list[bytes], size: int, hashes: int) -> bytes:
+    array = sum(1 << position for position in _positions_of(keys, size, hashes))
+    return bytes([hashes]) + array.to_bytes(size, "little")
+
+
+class StudentFilter(PlugIn):
+    """The student's two functions, as the object that `lsmkv.open(filter=...)` takes."""
+
+    name = "lab"
+
+    def build(self, keys: list[bytes], bits_per_key: float) -> bytes:
+        with self.remembering():
+            call = self.student.call("build", keys, bits_per_key)
+            most = math.ceil(len(keys) * bits_per_key / 8) + 1
+            data: bytes = call.require(
+                lambda got: type(got) is bytes and len(got) <= most,
+                f"bytes, at most {most:,} of them",
+                "The filter must keep to the memory that it is given. See tasks 3 and 4.",
+            )
+            built = Named(f"<the filter of these {len(keys):,} keys>", data)
+            for key in keys:
+                hint = "This key was added, so 'no' would lose it. See tasks 4 and 5."
+                self.student.call("may_contain", built, key).expect(True, hint)
+            return data
+
+    def may_contain(self, data: bytes, key: bytes) -> bool:
+        with self.remembering():
+            call = self.student.call("may_contain", data, key)
+            hint = "Return True or False. See task 5."
+            return bool(call.require(lambda got: got in (True, False), "True or False", hint))
+
+
+def check_in_store(student: Student) -> list[Measurement]:
+    with StudentFilter(student) as mine:
+        yours = _measure("yours", filter=mine, bits_per_key=BITS_PER_KEY)
+    built_in = _measure("built-in", bits_per_key=BITS_PER_KEY)
+    most = 2 * int(built_in["wasted_reads"])
+    if int(yours["wasted_reads"]) > most:
+        student.fail(
+            f"a real store with your filter, asked for {STORE_KEYS:,} absent keys",
+            f"at most {most:,} wasted reads, twice as many as with the built-in filter",
+            f"{yours['wasted_reads']:,} wasted reads",
+            "Your filter says maybe too often. It should say no as soon as one of the key's bits "
+            "is 0, and about half of all bits should be 0.",
+        )
+    return [yours, built_in, _measure("no filter", bits_per_key=0)]
+
+
+def _measure(who: str, **options: Any) -> Measurement:
+    keys = shuffled_keys(STORE_KEYS)
+    with open_store(who, filter_allocation="uniform", **options) as db:
+        for part in range(STORE_FLUSHES):
+            db.update((key, b"value") for key in keys[part::STORE_FLUSHES])
+            db.flush()
+        _, milliseconds = timed(lambda: [db.get(absent(key)) for key in keys])
+        stats = db.stats()
+    return {
+        "who": who,
+        "filter_bytes": sum(level.filter_bytes for level in stats.levels),
+        "lookups": len(keys),
+        "wasted_reads": stats.block_reads,
+        "milliseconds": milliseconds,
+    }
+
+
+LAB = Lab(
+    "filter",
+    "A Bloom filter",
+    [
+        Task("positions", "Find a key's positions", check_positions),
+        Task("bits", "Set and read one bit", check_bits),
+        Task("choose_size", "Choose the size and the hashes", check_size),
+        Task("build", "Build a filter", check_build),
+        Task("may_contain", "Ask the filter", check_may_contain),
+        Task("store", "Save reads in a real store", check_in_store),
+    ],
+)

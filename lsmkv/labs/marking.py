@@ -1,0 +1,73 @@
+"""Checks a student's file. Each task gets a new process, so a crash costs that task alone."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from lsmkv.labs import worker
+from lsmkv.labs.checks import Lab, Task
+from lsmkv.labs.results import Failure, Outcome
+from lsmkv.labs.student import LOADING
+
+# The worker stops itself when its time is up, unless one long step such as `9**9**9` holds it.
+GRACE_SECONDS = 10
+
+
+def mark(lab: Lab, path: Path, seconds: float) -> Iterator[tuple[Task, Outcome]]:
+    """The outcome of each task, as soon as it is known. A task may take `seconds`."""
+    outcome = Outcome("passed")
+    for task in lab.tasks:
+        # A file that did not load for one task will not load for the next.
+        if outcome.failure is None or outcome.failure.input != LOADING:
+            outcome = mark_task(lab, task, path, seconds)
+        yield task, outcome
+
+
+def mark_task(lab: Lab, task: Task, path: Path, seconds: float) -> Outcome:
+    command = [sys.executable, "-m", worker.__name__, lab.name, task.name]
+    command += [str(path.absolute()), str(seconds)]
+    with tempfile.TemporaryDirectory(prefix="lsmkv-lab-", ignore_cleanup_errors=True) as scratch:
+        try:
+            done = subprocess.run(
+                command,
+                cwd=scratch,
+                env=_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                timeout=seconds + GRACE_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            got = f"the task was stopped after {seconds:g} seconds"
+            return _without_outcome(Path(scratch), got, "Look for one step that takes very long.")
+        try:
+            return _read_outcome(Path(scratch))
+        except (OSError, ValueError):
+            got = f"Python ended with exit status {done.returncode}"
+            hint = "Look for a call that ends the process, or for something that fills the memory."
+            return _without_outcome(Path(scratch), got, hint)
+
+
+def _environment() -> dict[str, str]:
+    return {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),  # this very lsmkv
+        "PYTHONHASHSEED": "0",  # sets keep one order, so the same file gets the same score
+        "PYTHONBREAKPOINT": "0",
+    }
+
+
+def _read_outcome(scratch: Path) -> Outcome:
+    fields = json.loads((scratch / worker.OUTCOME_FILE).read_bytes())
+    failure = fields["failure"] and Failure(**fields["failure"])
+    return Outcome(fields["status"], failure, fields["measured"])
+
+
+def _without_outcome(scratch: Path, got: str, hint: str) -> Outcome:
+    note = scratch / worker.CALL_FILE
+    call = note.read_text("utf-8", "replace") if note.exists() else ""
+    return Outcome("failed", Failure(call or "not known", "an answer", got, hint))
