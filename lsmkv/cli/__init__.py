@@ -31,6 +31,7 @@ COMMANDS = {
     "export": "transfer:export",
     "filter": "filters:filter_commands",
     "get": "pairs:get",
+    "lab": "labs:lab",
     "load": "transfer:load",
     "playground": "playground:playground",
     "put": "pairs:put",
