@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "lsmkv"
-TOP_DOWN = ["cli", "dask", "xray", "upkeep", "store", "backup", "engine", "compaction", "tree"]
+TOP_DOWN = ["cli", "labs"]
+TOP_DOWN += ["dask", "xray", "upkeep", "store", "backup", "engine", "compaction", "tree"]
 TOP_DOWN += ["table", "filters", "drawing", "codec", "location", "remote", "fs"]
 
 
