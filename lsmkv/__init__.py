@@ -14,7 +14,9 @@ from lsmkv.errors import (
 )
 from lsmkv.store.batch import Batch
 from lsmkv.store.explain import Explanation, Step
+from lsmkv.store.namespace import Namespace
 from lsmkv.store.opening import open
+from lsmkv.store.scan import Scan
 from lsmkv.store.snapshot import Snapshot
 from lsmkv.store.stats import LevelStats, Stats
 from lsmkv.store.store import Store
@@ -35,9 +37,11 @@ __all__ = [
     "KeyRange",
     "LevelStats",
     "LockedError",
+    "Namespace",
     "PluginError",
     "ReadOnlyError",
     "RepairReport",
+    "Scan",
     "SerializerError",
     "Snapshot",
     "Stats",

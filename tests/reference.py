@@ -4,10 +4,10 @@ import math
 import time
 from datetime import UTC, date, datetime
 from itertools import pairwise
+from operator import methodcaller
 from types import NoneType
 from uuid import UUID
 
-import lsmkv
 from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
 from lsmkv.table.block import unpack_block
@@ -28,7 +28,7 @@ WRITES = {
     "delete_range": lambda db: db.delete_range(prefix="a"),
     "bulk_load": lambda db: db.bulk_load({"b": 2}),
     **{
-        name: getattr(lsmkv.Store, name)
+        name: methodcaller(name)
         for name in ("popitem", "clear", "batch", "transaction", "flush", "compact")
     },
 }
@@ -47,7 +47,7 @@ def as_stored(key):
     if type(key) is tuple:
         return tuple(map(as_stored, key))
     if type(key) is datetime:
-        return key.astimezone(UTC) if key.tzinfo else key.replace(fold=0)
+        return (key.astimezone(UTC) if key.tzinfo else key).replace(fold=0)
     return int(key) if type(key) is bool or (type(key) is float and key.is_integer()) else key
 
 

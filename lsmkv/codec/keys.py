@@ -141,16 +141,19 @@ def key_range(start: Key, stop: Key, prefix: Key) -> tuple[bytes, bytes]:
     if prefix is None:
         return low, high
     first = encode_key(prefix)
+    return max(low, first), min(high, prefix_end(first, prefix))
+
+
+def prefix_end(stem: bytes, prefix: Key) -> bytes:
+    """The lowest bound above all keys under `prefix`, whose encoding starts them as `stem`."""
     if isinstance(prefix, tuple):
         # A further element starts with a tag, and tags are lower. A longer last element, such as
         # "a\0" for "a" or 1.5 for 1, goes on with this very byte, and so is left out.
-        beyond = first + AFTER_ALL
-    elif isinstance(prefix, bytes | str):
-        stem = first.rstrip(b"\xff")
-        beyond = stem[:-1] + bytes([stem[-1] + 1])
-    else:
-        raise TypeError("a prefix is bytes, str or a tuple: for other keys, use start and stop")
-    return max(low, first), min(high, beyond)
+        return stem + AFTER_ALL
+    if isinstance(prefix, bytes | str):
+        stem = stem.rstrip(b"\xff")
+        return stem[:-1] + bytes([stem[-1] + 1])
+    raise TypeError("a prefix is bytes, str or a tuple: for other keys, use start and stop")
 
 
 def just_after(key: bytes) -> bytes:

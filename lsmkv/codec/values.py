@@ -153,6 +153,14 @@ def decode_value(entry: bytes, serializer: Serializer | None) -> Any:
         raise CorruptionError("malformed value") from error
 
 
+def buffer_of(entry: Buffer) -> memoryview:
+    """The `bytes` value in `entry`, as a read-only view of it."""
+    start = DEADLINE.size if entry[:1] == EXPIRING else 0
+    if entry[start : start + 1] != BYTES:
+        raise TypeError("get_buffer reads only a value of type bytes: for any other, use get")
+    return memoryview(entry).toreadonly()[start + 1 :]
+
+
 def _decode(tag: bytes, payload: memoryview, serializer: Serializer | None) -> Any:
     if tag == TEXT:
         return str(payload, "utf-8", "surrogatepass")

@@ -10,7 +10,10 @@ from lsmkv.codec.values import Serializer, encode_value
 from lsmkv.engine.engine import Engine
 from lsmkv.engine.write_batch import WriteBatch
 from lsmkv.errors import ClosedError
+from lsmkv.store import sparing
+from lsmkv.store.arguments import check_has_bound
 from lsmkv.store.expiry import TimeToLive, deadline_after
+from lsmkv.store.namespace import BatchNamespace
 
 
 @hot_methods
@@ -22,6 +25,7 @@ class Batch:
         self._engine, self._serializer = engine, serializer
         self._writes: WriteBatch | None = None  # None outside the block
         self._was_entered = False
+        self._deletions: list[tuple[int, sparing.Deletion]] = []
 
     def put(self, key: Key, value: Any, *, ttl: TimeToLive = None) -> None:
         """Set `key`. `ttl` counts from this call."""
@@ -32,9 +36,7 @@ class Batch:
         """Delete `key`, whether or not it is there."""
         self._open_writes().add(encode_key(key), TOMBSTONE)
 
-    def delete_range(
-        self, *, start: Key | None = None, stop: Key | None = None, prefix: Key | None = None
-    ) -> None:
+    def delete_range(self, *, start: Key = None, stop: Key = None, prefix: Key = None) -> None:
         """Delete the keys that a scan with these bounds would give, this batch's included."""
         self._open_writes().add(*range_row(start, stop, prefix))
 
@@ -43,6 +45,14 @@ class Batch:
 
     def __delitem__(self, key: Key) -> None:
         self.delete(key)
+
+    def namespace(self, name: Key) -> BatchNamespace:
+        """The same batch, for the keys of one namespace."""
+        return BatchNamespace(self, name)
+
+    def _delete_in(self, deletion: sparing.Deletion) -> None:
+        """A namespace's range delete has to read first, so it waits for the write lock."""
+        self._deletions.append((len(self._open_writes().keys), deletion))
 
     def _open_writes(self) -> WriteBatch:
         if self._writes is None:
@@ -62,13 +72,16 @@ class Batch:
         traceback: TracebackType | None,
     ) -> None:
         writes, self._writes = self._writes, None
-        if kind is None and writes is not None and writes.keys:
+        if kind is not None or writes is None:
+            return
+        if self._deletions:
+            sparing.commit(self._engine, writes, self._deletions)
+        elif writes.keys:
             self._engine.write(writes)
 
 
-def range_row(start: Key | None, stop: Key | None, prefix: Key | None) -> tuple[bytes, bytes]:
+def range_row(start: Key, stop: Key, prefix: Key) -> tuple[bytes, bytes]:
     """The key and the entry of a range delete."""
-    if start is None and stop is None and prefix is None:
-        raise ValueError("delete_range needs a start, a stop or a prefix: to delete all, use clear")
+    check_has_bound(start, stop, prefix)
     low, high = key_range(start, stop, prefix)
     return low, RANGE_DELETE + high

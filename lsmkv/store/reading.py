@@ -1,4 +1,4 @@
-"""The reads that a store, a snapshot and a transaction share."""
+"""The reads that a store, a snapshot, a transaction and their namespaces share."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any
 
 from lsmkv.codec.entries import NEVER, deadline_of
-from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, encode_key, key_range
+from lsmkv.codec.keys import Key, just_after
+from lsmkv.codec.spaces import ALL_KEYS, KeySpace
 from lsmkv.codec.values import Serializer, decode_value
 from lsmkv.engine.status import Status
-from lsmkv.store.scan import KEYS, PAIRS, VALUES, Scan
+from lsmkv.store.scan import KEYS, PAIRS, VALUES, Scan, most_rows
+from lsmkv.tree.buffers import find_buffer
 from lsmkv.tree.prefetch import find_many
 from lsmkv.tree.view import View
 
@@ -20,6 +22,7 @@ class Reading(Mapping[Key, Any]):
 
     _serializer: Serializer | None
     _status: Status
+    _space: KeySpace = ALL_KEYS  # a namespace has its own
 
     __eq__ = object.__eq__  # Mapping's own would read both sides whole
     __hash__ = object.__hash__
@@ -34,29 +37,35 @@ class Reading(Mapping[Key, Any]):
 
     def get(self, key: Key, default: Any = None) -> Any:
         """The value of `key`, or `default`. One filter check for each run, and about one block."""
-        entry = self._find(encode_key(key))
+        entry = self._find(self._space.encode(key))
         return default if entry is None else decode_value(entry, self._serializer)
 
     def __getitem__(self, key: Key) -> Any:
-        entry = self._find(encode_key(key))
+        entry = self._find(self._space.encode(key))
         if entry is None:
             raise KeyError(key)
         return decode_value(entry, self._serializer)
 
     def __contains__(self, key: Any) -> bool:
-        return self._find(encode_key(key)) is not None
+        return self._find(self._space.encode(key)) is not None
 
     def get_many(self, keys: Iterable[Key], default: Any = None) -> list[Any]:
         """The values of `keys`, in the order asked, all from one moment."""
         if isinstance(keys, str | bytes):
             raise TypeError("get_many takes an iterable of keys: for one key, use get")
-        encoded = list(map(encode_key, keys))
+        encoded = list(map(self._space.encode, keys))
         entries = find_many(self._view(), encoded)
         return [default if e is None else decode_value(e, self._serializer) for e in entries]
 
+    def get_buffer(self, key: Key, default: Any = None) -> Any:
+        """A `bytes` value as a read-only `memoryview`, with no copy from a mapped table."""
+        encoded, view = self._space.encode(key), self._view()
+        found = find_buffer(view.lookup(view.version.counters), encoded, view.now)
+        return default if found is None else found
+
     def expires_at(self, key: Key) -> float | None:
         """The Unix time at which `key` expires, or None if it never does."""
-        entry = self._find(encode_key(key))
+        entry = self._find(self._space.encode(key))
         if entry is None:
             raise KeyError(key)
         deadline = deadline_of(entry)
@@ -64,37 +73,79 @@ class Reading(Mapping[Key, Any]):
 
     def scan(
         self,
-        start: Key | None = None,
-        stop: Key | None = None,
+        start: Key = None,
+        stop: Key = None,
         *,
-        prefix: Key | None = None,
+        prefix: Key = None,
         reverse: bool = False,
-    ) -> Iterator[tuple[Any, Any]]:
+        after: Key = None,
+        limit: int | None = None,
+    ) -> Scan:
         """The pairs with `start <= key < stop` that have `prefix`, as they are at this call.
 
+        `after` resumes behind that key, in the scan's direction, and `limit` is the most pairs.
         The loop may write. It costs one block of each run to begin, then O(log runs) a pair.
         """
-        return self._scan(PAIRS, *key_range(start, stop, prefix), reverse)
+        return self._scan(PAIRS, start, stop, prefix, reverse, after, limit)
 
-    def _scan(self, part: int, low: bytes, high: bytes, reverse: bool) -> Iterator[Any]:
+    def scan_keys(
+        self,
+        start: Key = None,
+        stop: Key = None,
+        *,
+        prefix: Key = None,
+        reverse: bool = False,
+        after: Key = None,
+        limit: int | None = None,
+    ) -> Scan:
+        """The keys that `scan` would give. It decodes no value."""
+        return self._scan(KEYS, start, stop, prefix, reverse, after, limit)
+
+    def count(self, start: Key = None, stop: Key = None, *, prefix: Key = None) -> int:
+        """How many pairs `scan` would give. O(pairs): only a merge can tell which are live."""
+        return self._scan(KEYS, start, stop, prefix)._count()
+
+    def first(
+        self, start: Key = None, stop: Key = None, *, prefix: Key = None
+    ) -> tuple[Any, Any] | None:
+        """The pair with the lowest key within these bounds, or None. One block of each run."""
+        return next(self._scan(PAIRS, start, stop, prefix), None)
+
+    def last(
+        self, start: Key = None, stop: Key = None, *, prefix: Key = None
+    ) -> tuple[Any, Any] | None:
+        """The pair with the highest key within these bounds, or None. One block of each run."""
+        return next(self._scan(PAIRS, start, stop, prefix, reverse=True), None)
+
+    def _scan(
+        self,
+        part: int,
+        start: Key = None,
+        stop: Key = None,
+        prefix: Key = None,
+        reverse: bool = False,
+        after: Key = None,
+        limit: int | None = None,
+    ) -> Scan:
+        low, high = self._space.bounds(start, stop, prefix)
+        if after is not None:
+            seen = self._space.encode(after)
+            low, high = (low, min(high, seen)) if reverse else (max(low, just_after(seen)), high)
         mergers = self._view().mergers(low, high, bool(reverse))
-        return Scan(mergers, part, self._serializer, self._status)
-
-    def _scan_all(self, part: int, reverse: bool = False) -> Iterator[Any]:
-        return self._scan(part, BEFORE_ALL, AFTER_ALL, reverse)
+        space = None if self._space is ALL_KEYS else self._space
+        return Scan(mergers, part, self._serializer, self._status, space, most_rows(limit))
 
     def __iter__(self) -> Iterator[Any]:
-        return self._scan_all(KEYS)
+        return self._scan(KEYS)
 
     def __reversed__(self) -> Iterator[Any]:
-        return self._scan_all(KEYS, reverse=True)
+        return self._scan(KEYS, reverse=True)
 
     def __len__(self) -> int:
-        """Exact, and so it costs a scan: only a merge can tell which entries are live."""
-        return sum(1 for _ in self)
+        return self.count()
 
     def __bool__(self) -> bool:
-        return next(iter(self), None) is not None
+        return self._scan(KEYS, limit=1)._count() == 1
 
     def keys(self) -> Keys:
         return Keys(self)
@@ -113,10 +164,10 @@ class _Streaming:
     _part: int
 
     def __iter__(self) -> Iterator[Any]:
-        return self._mapping._scan_all(self._part)
+        return self._mapping._scan(self._part)
 
     def __reversed__(self) -> Iterator[Any]:
-        return self._mapping._scan_all(self._part, reverse=True)
+        return self._mapping._scan(self._part, reverse=True)
 
     def __bool__(self) -> bool:
         return bool(self._mapping)

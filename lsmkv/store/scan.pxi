@@ -1,26 +1,86 @@
 # The twin of scan.py.
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
+
+from lsmkv.errors import ClosedError
+
 cdef enum:
     KEYS = 1
     VALUES = 2
     PAIRS = 3
+    ROWS_BETWEEN_PAUSES = 1 << 16
 
 
 @cython.final
 cdef class Scan:
-    cdef object mergers, serializer, error
+    cdef object mergers, serializer, error, space
     cdef Merger merger
     cdef HotStatus status
     cdef int part
     cdef bint running
+    cdef Py_ssize_t left
+    cdef size_t head_bytes, tail_bytes  # around a namespace's key. 0 for the whole store.
 
-    def __cinit__(self, mergers, int part, serializer, HotStatus status not None):
+    def __cinit__(
+        self,
+        mergers,
+        int part,
+        serializer,
+        HotStatus status not None,
+        space=None,
+        Py_ssize_t limit=PY_SSIZE_T_MAX,
+    ):
         self.mergers, self.part, self.serializer, self.status = mergers, part, serializer, status
+        self.space, self.left = space, limit
+        if space is not None:
+            self.head_bytes, self.tail_bytes = len(space.head), space.tail_bytes
 
     def __iter__(self):
         return self
 
     def __next__(self):
+        self.begin()
+        try:
+            if self.next_row():
+                if self.part == KEYS:
+                    return self.decoded_key()
+                value = value_from(self.merger.entry, self.serializer)
+                return value if self.part == VALUES else (self.decoded_key(), value)
+        except BaseException as error:
+            self.error = error
+            raise
+        finally:
+            self.running = False
+        raise StopIteration
+
+    def _count(self):
+        """Use up the rows, and decode none."""
+        cdef size_t count = 0
+        self.begin()
+        try:
+            while self.next_row():
+                count += 1
+                if count % ROWS_BETWEEN_PAUSES == 0:  # let Ctrl-C in, and other threads
+                    PyErr_CheckSignals()
+                    with nogil:
+                        pass
+        finally:
+            self.running = False
+        return count
+
+    def close(self):
+        """Let go of the tables that it sees, so that compaction can free their disk space."""
+        self.error = ClosedError("the scan is closed")
+        if not self.running:
+            self.mergers = self.merger = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    cdef inline int begin(self) except -1:
         if self.running:  # the row that is being decoded must stay where it is
             raise ValueError("this scan is already running")
         if not self.status.can_read:
@@ -29,22 +89,34 @@ cdef class Scan:
         if self.error is not None:
             raise self.error
         self.running = True
-        try:
-            if self.next_row():
-                if self.part == KEYS:
-                    return key_from(self.merger.key)
-                value = value_from(self.merger.entry, self.serializer)
-                return value if self.part == VALUES else (key_from(self.merger.key), value)
-        except BaseException as error:
-            self.error = error
-            raise
-        finally:
-            self.running = False
-        raise StopIteration
+        return 0
 
     cdef inline bint next_row(self) except -1:
-        while self.merger is None or not self.merger.next_row():
-            self.merger = next(self.mergers, None)
-            if self.merger is None:
-                return False
-        return True
+        while self.left > 0:
+            if self.merger is None or not self.merger.next_row():
+                self.merger = next(self.mergers, None)
+                if self.merger is None:
+                    break
+            elif self.head_bytes == 0 or self.is_in_space(self.merger.key):
+                self.left -= 1
+                return True
+        self.mergers, self.merger, self.left = None, None, 0
+        return False
+
+    cdef inline bint is_in_space(self, Slice key) except -1:
+        cdef size_t end = end_of_element(key, self.head_bytes)
+        return end + self.tail_bytes == key.size if end else self.space.holds(bytes_of(key))
+
+    cdef inline object decoded_key(self):
+        cdef Slice whole = self.merger.key, own
+        if self.head_bytes == 0:
+            return key_from(whole)
+        own = slice_at(whole.data + self.head_bytes, whole.size - self.head_bytes - self.tail_bytes)
+        try:
+            if own.data[0] == KEY_TUPLE:  # less its END, it is the same as a whole key
+                key, own.size = common_key(slice_at(own.data, own.size - 1)), 0
+            else:
+                key = take_leaf(&own)
+        except UnicodeDecodeError:
+            key = UNCOMMON
+        return self.space.decode(bytes_of(whole)) if key is UNCOMMON or own.size else key

@@ -2,9 +2,11 @@
 
 from typing import Self
 
+from lsmkv.codec.keys import Key
 from lsmkv.codec.values import Serializer
 from lsmkv.engine.status import Status
 from lsmkv.errors import ClosedError
+from lsmkv.store.namespace import SnapshotNamespace
 from lsmkv.store.reading import Reading
 from lsmkv.tree.view import View
 
@@ -18,6 +20,10 @@ class Snapshot(Reading):
     def __init__(self, view: View, serializer: Serializer | None, status: Status) -> None:
         self._pinned: View | None = view
         self._serializer, self._status = serializer, status
+
+    def namespace(self, name: Key) -> SnapshotNamespace:
+        """The same moment, for the keys of one namespace."""
+        return SnapshotNamespace(self, name)
 
     def close(self) -> None:
         self._pinned = None

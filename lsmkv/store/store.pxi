@@ -16,11 +16,18 @@ cdef class HotStore:
         cdef bytes entry = self.engine().live_entry(encode_key(key))
         return default if entry is None else value_from(slice_of(entry), self._serializer)
 
-    def scan(self, start=None, stop=None, *, prefix=None, bint reverse=False):
+    def get_buffer(self, key, default=None):
+        """A `bytes` value as a read-only `memoryview`, with no copy from a mapped table."""
+        view = find_buffer(<Lookup?>self.engine().current_version().lookup, encode_key(key))
+        return default if view is None else view
+
+    def scan(self, start=None, stop=None, *, prefix=None, bint reverse=False, after=None, limit=None):
         """The pairs with `start <= key < stop` that have `prefix`, as they are at this call.
 
         The loop may write. It costs one block of each run to begin, then O(log runs) a pair.
         """
+        if after is not None or limit is not None:
+            return (<object>self)._scan(PAIRS, start, stop, prefix, reverse, after, limit)
         low, high = key_range(start, stop, prefix)
         mergers = self.engine().new_view().mergers(low, high, reverse)
         return Scan.__new__(Scan, mergers, PAIRS, self._serializer, self._engine.status)

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any, Self
 
 from lsmkv import location
 from lsmkv._twins import hot_methods
 from lsmkv.backup.copying import back_up
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
-from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key, key_range
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.codec.values import Serializer, decode_value, encode_value
 from lsmkv.engine.engine import Engine
 from lsmkv.engine.write_batch import WriteBatch
+from lsmkv.store.arguments import Pairs, pairs_of
 from lsmkv.store.batch import Batch, range_row
 from lsmkv.store.expiry import TimeToLive, deadline_after
 from lsmkv.store.explain import Explanation, explain
+from lsmkv.store.namespace import Namespace
 from lsmkv.store.pickling import reduce_store
 from lsmkv.store.reading import Reading
-from lsmkv.store.scan import PAIRS
+from lsmkv.store.scan import PAIRS, Scan
 from lsmkv.store.snapshot import Snapshot
 from lsmkv.store.stats import Stats, collect_stats
 from lsmkv.store.transaction import Transaction
 from lsmkv.tree.view import View
 
-Pairs = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
 Write = Callable[[WriteBatch], None]
 
 _REQUIRED: Any = object()
@@ -50,17 +51,19 @@ class Store(Reading, MutableMapping[Key, Any]):
 
     def scan(
         self,
-        start: Key | None = None,
-        stop: Key | None = None,
+        start: Key = None,
+        stop: Key = None,
         *,
-        prefix: Key | None = None,
+        prefix: Key = None,
         reverse: bool = False,
-    ) -> Iterator[tuple[Any, Any]]:
+        after: Key = None,
+        limit: int | None = None,
+    ) -> Scan:
         """The pairs with `start <= key < stop` that have `prefix`, as they are at this call.
 
         The loop may write. It costs one block of each run to begin, then O(log runs) a pair.
         """
-        return self._scan(PAIRS, *key_range(start, stop, prefix), reverse)
+        return self._scan(PAIRS, start, stop, prefix, reverse, after, limit)
 
     def delete(self, key: Key) -> None:
         """Write a tombstone for `key`: an entry that says that it is gone. It reads nothing."""
@@ -73,6 +76,10 @@ class Store(Reading, MutableMapping[Key, Any]):
 
     def _view(self) -> View:
         return self._engine.view()
+
+    def namespace(self, name: Key) -> Namespace:
+        """A mapping of its own, whose key `k` is this store's key `(name, k)`. O(1)."""
+        return Namespace(self, name)
 
     def snapshot(self) -> Snapshot:
         """The store frozen at this moment, for a `with` block. O(1)."""
@@ -95,9 +102,7 @@ class Store(Reading, MutableMapping[Key, Any]):
     def __setitem__(self, key: Key, value: Any) -> None:
         self.put(key, value)
 
-    def delete_range(
-        self, *, start: Key | None = None, stop: Key | None = None, prefix: Key | None = None
-    ) -> None:
+    def delete_range(self, *, start: Key = None, stop: Key = None, prefix: Key = None) -> None:
         """Delete all that a scan with these bounds would give, with one range tombstone."""
         self._engine.write(WriteBatch(*range_row(start, stop, prefix)))
 
@@ -224,11 +229,3 @@ class Store(Reading, MutableMapping[Key, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return reduce_store(type(self), self._engine, self._serializer)
-
-
-def pairs_of(pairs: Pairs) -> Iterable[tuple[Any, Any]]:
-    """The pairs of whatever `dict` would accept."""
-    if isinstance(pairs, Mapping):
-        return pairs.items()
-    source: Any = pairs
-    return ((key, source[key]) for key in source.keys()) if hasattr(source, "keys") else source  # noqa: SIM118

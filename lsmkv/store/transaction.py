@@ -9,7 +9,9 @@ from lsmkv.engine.engine import Engine
 from lsmkv.engine.locks import Hold, releases_hold
 from lsmkv.engine.write_batch import WriteBatch
 from lsmkv.store.batch import Batch
+from lsmkv.store.namespace import TransactionNamespace
 from lsmkv.store.reading import Reading
+from lsmkv.store.sparing import Deletion, add_deletion
 from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.view import TransactionView, View
 
@@ -57,6 +59,13 @@ class Transaction(Batch, Reading):
         if key not in self:
             raise KeyError(key)
         self.delete(key)
+
+    def namespace(self, name: Key) -> TransactionNamespace:  # type: ignore[override]
+        """The same transaction, for the keys of one namespace."""
+        return TransactionNamespace(self, name)
+
+    def _delete_in(self, deletion: Deletion) -> None:
+        add_deletion(self._open_writes(), deletion, self._view(), self._status)
 
     def _find(self, key: bytes) -> bytes | None:
         return self._view().find(key) if self._open_writes().keys else self._engine.get(key)

@@ -28,7 +28,7 @@ cdef class Lookup:
     cdef inline bytes live_entry(self, bytes key, now):
         cdef bytes entry = self.ask_memtables(key)
         if entry is None:
-            entry = self.ask_runs(key)
+            entry = <bytes>self.ask_runs(key, NULL)
         if entry is None or is_tombstone(slice_of(entry)):
             return None
         if is_expiring(slice_of(entry)):
@@ -43,7 +43,8 @@ cdef class Lookup:
                 return TOMBSTONE_ENTRY if is_range_delete(slice_of(entry)) else entry
         return None
 
-    cdef bytes ask_runs(self, bytes whole_key):
+    cdef object ask_runs(self, bytes whole_key, Slice* in_place):
+        """With `in_place`, an entry of a table is put there, and the result is what pins it."""
         cdef Slice key = slice_of(whole_key)
         cdef uint64_t key_hash = hash_of(key), head = head_of(key)
         cdef TableFinder run
@@ -60,7 +61,7 @@ cdef class Lookup:
             if slot.bloom.bits and not bloom_may_contain(&slot.bloom, key_hash):
                 self.counters.filter_skips += 1
             else:
-                entry = self.ask_table(<Index>slot.index, key)
+                entry = self.ask_table(<Index>slot.index, key, in_place)
                 if entry is not None:
                     return entry
                 self.counters.false_positives += slot.bloom.bits != 0
@@ -68,7 +69,7 @@ cdef class Lookup:
                 return TOMBSTONE_ENTRY
         return None
 
-    cdef bytes ask_table(self, Index index, Slice key):
+    cdef object ask_table(self, Index index, Slice key, Slice* in_place):
         cdef Block block
         cdef Slice entry
         if index.count == 0:
@@ -78,4 +79,9 @@ cdef class Lookup:
         index.expect_entry(number)
         self.counters.block_reads += 1
         owner = index.any_block(number, &block)
-        return bytes_of(entry) if find_in_block(&block, key, &entry) else None
+        if not find_in_block(&block, key, &entry):
+            return None
+        if in_place == NULL:
+            return bytes_of(entry)
+        in_place[0] = entry
+        return index.pinned_mapping if owner is None else owner

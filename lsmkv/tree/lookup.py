@@ -38,6 +38,8 @@ class Visit(NamedTuple):
 class Lookup:
     """`memtables` and `runs` are newest first."""
 
+    search_block = staticmethod(search_block)  # buffers.py puts another in its place
+
     def __init__(
         self,
         memtables: Sequence[Memtable],
@@ -104,7 +106,7 @@ class Lookup:
         entry = None
         if table.info.entries:  # or else it holds only range tombstones
             counters.block_reads += 1
-            entry = search_block(tail.index.block_for(key), key)
+            entry = self.search_block(tail.index.block_for(key), key)
         if bits and entry is None:
             counters.false_positives += 1
         return entry, "false_positive" if bits else "no_filter"

@@ -1,7 +1,7 @@
-"""The store as an ordered dict: lookups, single writes, views and scans."""
+"""The store and a namespace as ordered dicts: lookups, single writes, views and scans."""
 
 import shelve
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from itertools import product
 
 import pytest
@@ -9,11 +9,32 @@ from reference import scan_of
 
 import lsmkv
 
+pytestmark = pytest.mark.twins
+
+
+@pytest.fixture
+def store(open_store):
+    return open_store(memtable_bytes=4096, background=False)
+
+
+@pytest.fixture(params=["store", "namespace", "namespace in a namespace"])
+def db(request, store):
+    """Each behaves as the others do, whatever lies around a namespace and among its keys."""
+    if request.param == "store":
+        yield store
+        return
+    around = [("m", 1), ("n",), ("n", "a", 1), ("n", 1, None), ("n\0", 1), "n"]
+    if inner := request.param != "namespace":
+        around = [*(("n", key) for key in around), ("n", ("n", 1), "longer")]
+    store.update(dict.fromkeys(around, "not its own"))
+    yield store.namespace("n").namespace("n") if inner else store.namespace("n")
+    assert store.get_many(around) == ["not its own"] * len(around)
+
 
 @pytest.fixture(params=["memtable", "table"])
-def settle(request, db):
+def settle(request, store):
     """Leaves what was written in the memtable, or moves it to a table."""
-    return db.flush if request.param == "table" else lambda: None
+    return store.flush if request.param == "table" else lambda: None
 
 
 def test_a_store_is_a_mutable_mapping_compared_by_identity(open_store):
@@ -21,6 +42,36 @@ def test_a_store_is_a_mutable_mapping_compared_by_identity(open_store):
     assert isinstance(first, MutableMapping)
     assert first == first and first != second and first != {}
     assert len({first, second}) == 2
+
+
+def test_the_protocol_of_collections_abc_holds(db, settle):
+    """What its mixins work out from the five basic calls is what our own methods say."""
+    assert isinstance(db, MutableMapping)
+    db.update(expected := {None: 0, "a": [1], 2.5: None, ("t", 1): b""})
+    settle()
+    for name in "keys", "items", "values":
+        ours, theirs = getattr(db, name)(), getattr(Mapping, name)(db)
+        assert isinstance(ours, type(theirs)) and len(ours) == len(theirs) == 4
+        assert list(ours) == list(theirs) == list(getattr(expected, name)())
+        assert all(each in ours for each in theirs) and ("a", 2) not in ours
+    assert db.keys() == expected.keys() and dict(db) == {**db} == expected
+    for key in [*expected, "absent"]:
+        assert db.get(key, 7) == Mapping.get(db, key, 7) == expected.get(key, 7)
+        assert (key in db) == Mapping.__contains__(db, key) == (key in expected)
+    assert (MutableMapping.pop(db, "a"), MutableMapping.setdefault(db, "b", 3)) == ([1], 3)
+    assert MutableMapping.popitem(db) == (None, 0)
+    for call in db.__getitem__, db.__delitem__, db.pop:
+        with pytest.raises(KeyError) as caught:
+            call("a")
+        assert caught.value.args == ("a",)
+    db.clear()
+    assert (len(db), list(db), bool(db)) == (0, [], False)
+
+
+def test_none_is_a_key_like_any_other(db):
+    db[None] = None
+    assert db and (len(db), list(db), db.first()) == (1, [None], (None, None))
+    assert db.popitem() == (None, None) and not db
 
 
 def test_lookups_tell_present_from_missing(db, settle):

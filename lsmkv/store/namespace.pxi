@@ -1,0 +1,32 @@
+# The hot methods of `Namespace`. Each is the parent's, with the name put before the key.
+
+cdef class HotNamespace:
+    cdef public object _parent, _name
+
+    def get(self, key, default=None):
+        """The value of `key`, or `default`. One filter check for each run, and about one block."""
+        return self._parent.get((self._name, key), default)
+
+    def __getitem__(self, key):
+        value = self._parent.get((self._name, key), ABSENT)
+        if value is ABSENT:
+            raise KeyError(key)
+        return value
+
+    def __contains__(self, key):
+        return (self._name, key) in self._parent
+
+    def put(self, key, value, *, ttl=None):
+        """Set `key`, to expire after `ttl` seconds or else never."""
+        if ttl is not None:
+            return PLAIN["Namespace"].put(self, key, value, ttl=ttl)
+        self._parent.put((self._name, key), value)
+
+    def __setitem__(self, key, value):
+        (<object>self).put(key, value)
+
+    def __delitem__(self, key):  # C has one slot for setting and deleting, so this must be here too
+        PLAIN["Namespace"].__delitem__(self, key)
+
+
+cdef object ABSENT = object()

@@ -1,0 +1,184 @@
+"""Namespaces: several mappings in one store. A namespace's key `k` is its parent's `(name, k)`.
+
+A namespace holds nothing itself. Its parent is a store, a snapshot, a batch, a transaction or a
+namespace of one, and it has that parent's calls. So there is a class for each of the four.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, MutableMapping
+from typing import Any, Self
+
+from lsmkv._twins import hot_methods
+from lsmkv.codec.entries import TOMBSTONE
+from lsmkv.codec.keys import Key
+from lsmkv.codec.spaces import ALL_KEYS, KeySpace, NamedSpace
+from lsmkv.engine.write_batch import WriteBatch
+from lsmkv.store.arguments import Pairs, check_has_bound, pairs_of
+from lsmkv.store.expiry import TimeToLive
+from lsmkv.store.explain import Explanation
+from lsmkv.store.reading import Reading
+from lsmkv.store.sparing import Deletion
+from lsmkv.tree.view import View
+
+_MISSING: Any = object()
+
+
+class _Named:
+    """What all four have."""
+
+    def __init__(self, parent: Any, name: Key) -> None:
+        self._parent, self._name = parent, name
+        is_nested = isinstance(parent, _Named)
+        self._root: Any = parent._root if is_nested else parent
+        self._space: KeySpace = NamedSpace(parent._space if is_nested else ALL_KEYS, name)
+
+    def namespace(self, name: Key) -> Self:
+        """A namespace inside this one."""
+        return type(self)(self, name)
+
+    def __repr__(self) -> str:
+        return f"<namespace {self._name!r} of {self._parent!r}>"
+
+
+class _Reads(_Named, Reading):
+    """`Reading` does the rest, with keys encoded by `_space`."""
+
+    def __init__(self, parent: Any, name: Key) -> None:
+        super().__init__(parent, name)
+        self._serializer, self._status = parent._serializer, parent._status
+
+    def _view(self) -> View:
+        view: View = self._root._view()
+        return view
+
+    def _find(self, key: bytes) -> bytes | None:
+        entry: bytes | None = self._root._find(key)
+        return entry
+
+
+class _Writes(_Named):
+    def put(self, key: Key, value: Any, *, ttl: TimeToLive = None) -> None:
+        """Set `key`, to expire after `ttl` seconds or else never."""
+        self._parent.put((self._name, key), value, ttl=ttl)
+
+    def __setitem__(self, key: Key, value: Any) -> None:
+        self.put(key, value)
+
+    def delete(self, key: Key) -> None:
+        """Delete `key`, whether or not it is there."""
+        self._parent.delete((self._name, key))
+
+    def __delitem__(self, key: Key) -> None:
+        try:
+            del self._parent[self._name, key]
+        except KeyError:
+            raise KeyError(key) from None
+
+    def delete_range(self, *, start: Key = None, stop: Key = None, prefix: Key = None) -> None:
+        """Delete all that a scan with these bounds would give. It costs a count of them."""
+        check_has_bound(start, stop, prefix)
+        self._delete(Deletion(self._space, *self._space.bounds(start, stop, prefix)))
+
+    def clear(self) -> None:
+        """Delete every key of this namespace, and no other. It costs a count of them."""
+        self._delete(Deletion(self._space, *self._space.bounds(None, None, None)))
+
+    def _delete(self, deletion: Deletion) -> None:
+        self._root._delete_in(deletion)
+
+
+class _Block(_Named):
+    """Its `with` block is its parent's, as in `with users.batch() as batch`."""
+
+    def __enter__(self) -> Self:
+        self._root.__enter__()
+        return self
+
+    def __exit__(self, *outcome: object) -> None:
+        self._root.__exit__(*outcome)
+
+
+class SnapshotNamespace(_Reads, _Block):
+    """A namespace, frozen at one moment."""
+
+    def close(self) -> None:
+        """Close the snapshot."""
+        self._root.close()
+
+
+class BatchNamespace(_Writes, _Block):
+    """Adds writes to a batch."""
+
+
+class TransactionNamespace(_Reads, _Writes, _Block):
+    """Reads and writes inside a transaction."""
+
+
+@hot_methods
+class Namespace(_Reads, _Writes, MutableMapping[Key, Any]):
+    """A mapping of its own inside a store, with the store's reading and writing calls."""
+
+    def snapshot(self) -> SnapshotNamespace:
+        """This namespace frozen at this moment, for a `with` block. O(1)."""
+        return SnapshotNamespace(self._parent.snapshot(), self._name)
+
+    def batch(self) -> BatchNamespace:
+        """A batch for this namespace alone. To span several, start from the store's."""
+        return BatchNamespace(self._parent.batch(), self._name)
+
+    def transaction(self) -> TransactionNamespace:
+        """A transaction for this namespace alone. To span several, start from the store's."""
+        return TransactionNamespace(self._parent.transaction(), self._name)
+
+    def explain(self, key: Key) -> Explanation:
+        """Look `key` up, and tell what each memtable and table said."""
+        explanation: Explanation = self._parent.explain((self._name, key))
+        return explanation
+
+    def update(  # type: ignore[override]  # a dict's takes keyword arguments as pairs
+        self, pairs: Pairs = (), /, *, ttl: TimeToLive = None
+    ) -> None:
+        """Put a mapping or an iterable of pairs, as one batch."""
+        self._parent.update(self._named(pairs), ttl=ttl)
+
+    def bulk_load(self, pairs: Pairs) -> int:
+        """Put pairs in any order and number, all or none, and return how many were read."""
+        return int(self._parent.bulk_load(self._named(pairs)))
+
+    def _named(self, pairs: Pairs) -> Pairs:
+        return (((self._name, key), value) for key, value in pairs_of(pairs))
+
+    def put_if_absent(self, key: Key, value: Any, *, ttl: TimeToLive = None) -> bool:
+        """Put, unless `key` is there. True if it wrote."""
+        return bool(self._parent.put_if_absent((self._name, key), value, ttl=ttl))
+
+    def setdefault(self, key: Key, default: Any = None) -> Any:
+        """The value of `key`, which is first set to `default` if it is absent."""
+        return self._parent.setdefault((self._name, key), default)
+
+    def pop(self, key: Key, default: Any = _MISSING) -> Any:
+        """Delete `key` and return its value."""
+        value = self._parent.pop((self._name, key), absent := object())
+        if value is absent and default is _MISSING:
+            raise KeyError(key)
+        return default if value is absent else value
+
+    def popitem(self) -> tuple[Any, Any]:
+        """Delete the smallest key, and return it with its value."""
+
+        def work(write: Callable[[WriteBatch], None]) -> tuple[Any, Any]:
+            if (pair := self.first()) is None:
+                raise KeyError("popitem(): the namespace is empty")
+            write(WriteBatch(self._space.encode(pair[0]), TOMBSTONE))
+            return pair
+
+        popped: tuple[Any, Any] = self._root._engine.atomically(work)
+        return popped
+
+    def _delete(self, deletion: Deletion) -> None:
+        with self._root.batch() as batch:
+            batch._delete_in(deletion)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._parent, self._name)

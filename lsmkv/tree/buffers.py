@@ -1,0 +1,28 @@
+"""A lookup that returns a view of a value where it lies, and not a copy."""
+
+import copy
+from bisect import bisect_left
+from functools import partial
+
+from lsmkv._twins import twin
+from lsmkv.codec.hashing import Buffer
+from lsmkv.codec.values import buffer_of
+from lsmkv.table.block import key_at, offset_at, row_count
+from lsmkv.tree.lookup import Lookup
+
+
+@twin
+def find_buffer(lookup: Lookup, key: bytes, now: float | None = None) -> memoryview | None:
+    """The `bytes` value of `key`, or None. The view keeps the memory under it alive."""
+    in_place = copy.copy(lookup)
+    in_place.search_block = _search_in_place  # type: ignore[assignment]  # a view passes for bytes
+    entry = in_place.find(key, now)
+    return None if entry is None else buffer_of(entry)
+
+
+def _search_in_place(block: Buffer, key: bytes) -> memoryview | None:
+    count = row_count(block)
+    row = bisect_left(range(count), key, key=partial(key_at, block))
+    if row == count or key_at(block, row) != key:
+        return None
+    return memoryview(block)[offset_at(block, count + row) : offset_at(block, count + row + 1)]
