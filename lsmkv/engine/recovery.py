@@ -63,14 +63,22 @@ def no_store(folder: Folder) -> FileNotFoundError:
 
 
 def open_logs(folder: Folder, manifest: Manifest) -> dict[int, ReadableFile]:
+    """`find_logs`, where it is damage if the one that the manifest names is not among them."""
+    logs = find_logs(folder, manifest)
+    if manifest.has_log and manifest.first_log not in logs:
+        raise CorruptionError("the file is missing", folder.path_of(log_name(manifest.first_log)))
+    return logs
+
+
+def find_logs(folder: Folder, manifest: Manifest) -> dict[int, ReadableFile]:
     """The logs that may hold more than the tables do, each at its present length."""
     listed = numbers_of(folder.names(), "wal")
     # A listing can miss a file that is being created, so ask for the one before each by name too.
-    wanted = {*listed, *(number - 1 for number in listed), manifest.first_log}
+    wanted = {*listed, *(number - 1 for number in listed)}
+    if manifest.has_log:  # or else do not ask: some hosts answer 403 for what is not there
+        wanted.add(manifest.first_log)
     logs = {}
     for number in sorted(number for number in wanted if number >= manifest.first_log):
         with suppress(FileNotFoundError):
             logs[number] = folder.open(log_name(number), immutable=False)
-    if manifest.has_log and manifest.first_log not in logs:
-        raise CorruptionError("the file is missing", folder.path_of(log_name(manifest.first_log)))
     return logs

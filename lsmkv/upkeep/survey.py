@@ -3,10 +3,9 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 from lsmkv.engine.log_format import log_name
-from lsmkv.engine.recovery import no_store, open_logs
+from lsmkv.engine.recovery import find_logs, no_store
 from lsmkv.errors import CorruptionError, FormatError
 from lsmkv.fs import Folder, ReadableFile
 from lsmkv.table.layout import table_name
@@ -115,5 +114,5 @@ class Survey:
                 self.tables[number] = self.folder.open(table_name(number))
             except FileNotFoundError:
                 self.problems.add("the file is missing", self.folder.path_of(table_name(number)))
-        self.logs = open_logs(self.folder, replace(known, has_log=False))
+        self.logs = find_logs(self.folder, known)
         self.first_log_is_missing = known.has_log and known.first_log not in self.logs

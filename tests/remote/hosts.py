@@ -30,6 +30,10 @@ class Objects(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"  # an upload waits for "100 Continue"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with suppress(ConnectionError):  # a client drops a reply that it does not need
+            super().handle()
+
     def answer(self):
         address, files = urlsplit(self.path), self.server.files
         name = address.path.rpartition("/")[2]

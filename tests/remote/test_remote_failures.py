@@ -109,6 +109,13 @@ def test_an_archive_on_a_busy_server_is_not_a_missing_store(host):
         read(f"zip://store::{host.web[0]}/store.zip", {})
 
 
+@pytest.mark.parametrize("way", ["web", "s3"])
+def test_a_host_that_gives_no_listing_and_403_for_absent_files_serves_a_store(host, way):
+    host.absent, host.fault = 403, lambda method, *_: method == "LIST" and 403
+    assert read(*getattr(host, way)) == PAIRS
+    assert verify(*getattr(host, way)).ok
+
+
 @pytest.mark.parametrize("look", [read, verify])
 def test_logs_that_cannot_be_listed_are_never_passed_over(empty, db, tmp_path, look):
     db["only in the log"] = 1

@@ -74,10 +74,10 @@ def test_a_published_store_has_the_same_pairs(remote):
     assert remote.explain(10).value == PAIRS[10]
 
 
-def test_opening_costs_seven_requests_and_reads_no_table(options, sent):
+def test_opening_costs_six_requests_and_reads_no_table(options, sent):
     store = lsmkv.open(URL, readonly=True, storage_options=options)
     assert table_count(store) > 3
-    assert store.stats().requests == len(sent) == 7
+    assert store.stats().requests == len(sent) == 6
     assert not [name for _, name in sent if name.endswith(".sst")]
 
 
