@@ -47,7 +47,7 @@ def _publish(
     progress: Progress,
 ) -> None:
     """`write_store` for a URL, which cannot be locked."""
-    publishing.begin(folder)
+    folder = publishing.begin(folder)
     tables = write_run(
         Output(folder, publishing.unique_numbers(), settings.compression, progress),
         runs,

@@ -3,6 +3,7 @@
 import errno
 import gc
 import multiprocessing
+import os
 import shutil
 import socket
 import sys
@@ -243,6 +244,19 @@ def test_a_place_that_cannot_be_listed_is_not_taken_for_empty(source, host):
     with pytest.raises(PermissionError):
         publish(source, host)
     assert host.files == before
+
+
+def test_a_backup_to_a_file_url_is_synced(source, tmp_path, monkeypatch):
+    pytest.importorskip("fsspec")
+    synced = set()
+    for call in {"fsync", "fdatasync"} & set(dir(os)):
+        monkeypatch.setattr(os, call, lambda fd: synced.add(os.fstat(fd).st_ino))
+    monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
+    source.backup(f"file://{tmp_path}/new/copy")
+    copy = tmp_path / "new" / "copy"
+    needed = [tmp_path, copy.parent, copy, *copy.glob("*.sst"), *copy.glob("MANIFEST*")]
+    assert [path for path in needed if path.stat().st_ino not in synced] == []
+    assert read(copy, None) == PAIRS
 
 
 # SFTP
