@@ -32,6 +32,8 @@ def back_up(engine: Engine, folder: Folder, progress: Progress = no_progress) ->
 
     size_bytes = shapes.data_bytes(manifest.tables)
     if folder.is_remote:
+        folder = publishing.begin(folder)  # a local one, for a file:// URL
+        folder.keep_as_private_as(engine.folder)
         _publish(folder, view.sorted_runs(), manifest.settings, size_bytes, report)
         return
     folder.keep_as_private_as(engine.folder)
@@ -46,8 +48,7 @@ def _publish(
     size_bytes: int,
     progress: Progress,
 ) -> None:
-    """`write_store` for a URL, which cannot be locked."""
-    folder = publishing.begin(folder)
+    """`write_store` for a URL, which cannot be locked. It follows `publishing.begin`."""
     tables = write_run(
         Output(folder, publishing.unique_numbers(), settings.compression, progress),
         runs,

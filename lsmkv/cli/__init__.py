@@ -24,6 +24,7 @@ SIGPIPE = 13  # which Windows has no name for
 COMMANDS = {
     "backup": "upkeep:backup",
     "compact": "upkeep:compact",
+    "count": "pairs:count",
     "delete": "pairs:delete",
     "demo": "demo:demo",
     "dump": "inspecting:dump",

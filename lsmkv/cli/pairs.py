@@ -110,6 +110,19 @@ def scan(path: str, as_json: bool, **options: Any) -> None:
                 print(*(_shown(part, bounds.literal) for part in pair), sep="\t")
 
 
+@click.command()
+@store_argument
+@bounds_options
+@json_option
+def count(path: str, as_json: bool, **options: Any) -> None:
+    """Print the exact number of keys, in the store or in a range."""
+    bounds = Bounds.of(**options)
+    with open_to_look(path) as db:
+        bounds.hint(db)
+        found = db.count(bounds.start, bounds.stop, prefix=bounds.prefix)
+    print_json({"count": found} if as_json else found)
+
+
 def _shown(value: Any, literal: bool) -> str:
     if isinstance(value, str) and not literal:
         return printable(value)

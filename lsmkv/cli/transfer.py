@@ -3,8 +3,6 @@
 import os
 import sys
 import tempfile
-import time
-from collections.abc import Iterable
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -19,10 +17,9 @@ from lsmkv.cli.bounds import Bounds, bounds_options, order_options
 from lsmkv.cli.exported import line_of
 from lsmkv.cli.formats import FORMATS, Rows, read_rows
 from lsmkv.cli.source import open_source
+from lsmkv.cli.tally import Tally
 from lsmkv.cli.terminal import print_json, progress, tell
-from lsmkv.codec.entries import EXPIRING, deadline_of
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
-from lsmkv.store.wording import counted
 
 
 @click.command()
@@ -66,8 +63,7 @@ def load(
     with open_source(name, encoding, quoting=not no_quoting) as source:
         read = read_rows(source, format, list(map(read_text, columns)))
         with progress(read, "loading", unit="rows") as rows:
-            keys = (_load_new if _is_vacant(path) else _load_into)(path, tally.counted(rows))
-    tally.replaced = tally.rows - keys
+            (_load_new if _is_vacant(path) else _load_into)(path, tally.counted(rows))
     for note in source.notes.values():
         tell(f"lsmkv: {note}")
     if as_json:
@@ -92,39 +88,18 @@ def export(path: str, format: str, **options: Any) -> None:
             write(f"{line}\n".encode())
 
 
-class Tally:
-    """Counts the rows that pass, for the summary."""
-
-    def __init__(self) -> None:
-        self.rows = self.replaced = self.expired = 0
-
-    def counted(self, rows: Iterable[tuple[bytes, bytes]]) -> Rows:
-        for row in rows:
-            self.rows += 1
-            if row[1][:1] == EXPIRING and deadline_of(row[1]) <= time.time():
-                self.expired += 1
-            yield row
-
-    def __str__(self) -> str:
-        verb = "was" if self.replaced == 1 else "were"
-        lost = [f"{self.replaced:,} {verb} replaced by a later row"] if self.replaced else []
-        lost += [f"{self.expired:,} had expired"] if self.expired else []
-        return f"read {counted(self.rows, 'row')}" + f", of which {' and '.join(lost)}" * bool(lost)
-
-
 def _is_vacant(path: str) -> bool:
     if not path or "://" in path:  # not for this to judge
         return False
     return not os.listdir(path) if os.path.isdir(path) else not os.path.exists(path)
 
 
-def _load_into(path: str, rows: Rows) -> int:
-    """Returns how many different keys the rows have."""
+def _load_into(path: str, rows: Rows) -> None:
     with open_to_write(path, create=True) as db:
-        return db._engine.bulk_load(rows)
+        db._engine.bulk_load(rows)
 
 
-def _load_new(path: str, rows: Rows) -> int:
+def _load_new(path: str, rows: Rows) -> None:
     """Build the store under another name, and move it into place when it is whole.
 
     To create it in place and remove it after a failure could remove another process's writes.
@@ -138,11 +113,10 @@ def _load_new(path: str, rows: Rows) -> int:
         raise OSError(error.errno, error.strerror, path) from None
     with workshop:
         draft = os.path.join(workshop.name, "store")
-        keys = _load_into(draft, rows)
+        _load_into(draft, rows)
         if not _move(draft, target):
             with open_to_look(draft) as db:
                 _load_into(path, db._view().rows(BEFORE_ALL, AFTER_ALL))
-    return keys
 
 
 def _move(draft: str, target: Path) -> bool:

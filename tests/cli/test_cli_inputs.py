@@ -240,6 +240,7 @@ def test_an_argument_that_cannot_be_decoded_is_refused(run, load, command):
         "delete db",
         "scan db --start",
         "export db --after",
+        "count db --stop",
         "report db -o page.html --key",
     ],
 )

@@ -39,10 +39,18 @@ def test_get_gives_a_line_of_the_export_format(run):
     assert run("get db absent") == (1,)
 
 
+def test_count_takes_the_bounds_of_a_scan(run, capsys):
+    assert run("count db") == (0, {"count": 200})
+    assert run("count db --literal --start ('n',5) --stop ('n',9)") == (0, {"count": 4})
+    assert run("count db --prefix n") == (0, {"count": 0})
+    assert main(["count", "db", "--literal", "--prefix", "('n',)"]) == 0
+    assert capsys.readouterr() == ("200\n", "")
+
+
 def test_load_gives_its_counts_and_notes(run):
-    Path("rows.csv").write_text("id,a,b\n1,x\n")
+    Path("rows.csv").write_text("id,a,b\n1,x\n1,y,z\n")
     note = "rows.csv, line 2: took the cells that short rows lack to be empty"
-    counts = {"rows": 1, "replaced": 0, "expired": 0}
+    counts = {"rows": 2, "replaced": 1, "expired": 0}
     assert run("load db rows.csv --key id") == (0, {**counts, "notes": [note]})
 
 

@@ -97,8 +97,18 @@ def test_a_cell_may_be_longer_than_the_csv_modules_own_limit(load):
 
 def test_the_last_of_equal_keys_wins_and_other_keys_stay(load):
     load("a,old\nb,old\n", "--format", "pairs")
-    assert load("a,1\nc,2\na,3\n", "--format", "pairs") == (0, "db: read 3 rows\n", "")
+    summary = "db: read 3 rows, of which 1 was replaced by a later row\n"
+    assert load("a,1\nc,2\na,3\n", "--format", "pairs") == (0, summary, "")
     assert contents() == {"a": "3", "b": "old", "c": "2"}
+
+
+@pytest.mark.parametrize("spills", [False, True])
+def test_the_rows_that_a_later_one_replaced_are_counted(load, monkeypatch, spills):
+    if spills:
+        monkeypatch.setattr("lsmkv.cli.tally.PAGE_HASHES", 3)
+    text = "".join(f"{number % 400}\n" for number in range(1000))
+    for _ in "into a new store", "and into one that has the keys":
+        assert load(text)[1] == "db: read 1,000 rows, of which 600 were replaced by a later row\n"
 
 
 def test_what_was_assumed_is_said_once(load):

@@ -259,6 +259,15 @@ def test_a_backup_to_a_file_url_is_synced(source, tmp_path, monkeypatch):
     assert read(copy, None) == PAIRS
 
 
+def test_a_backup_to_a_file_url_is_as_private_as_its_store(db, tmp_path):
+    pytest.importorskip("fsspec")
+    db["key"] = 1
+    for path in (tmp_path / "db").iterdir():
+        path.chmod(0o600)
+    db.backup(f"file://{tmp_path}/copy")
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "copy").iterdir()} == {0o600}
+
+
 # SFTP
 
 
