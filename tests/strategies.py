@@ -51,7 +51,10 @@ scalars = st.one_of(
     st.decimals(),
     st.uuids(),
 )
-hashables = st.recursive(scalars.filter(lambda v: "sNaN" not in repr(v)), tuples_of, max_leaves=3)
+# A NaN hashes by its address, so two equal sets that hold one would be listed in different orders.
+hashables = st.recursive(
+    scalars.filter(lambda v: "nan" not in repr(v).lower()), tuples_of, max_leaves=3
+)
 values = st.recursive(
     scalars | st.sets(hashables, max_size=3) | st.frozensets(hashables, max_size=3),
     lambda inner: (

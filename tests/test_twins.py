@@ -17,6 +17,7 @@ import lsmkv
 from lsmkv._twins import PLAIN
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, encode_key
+from lsmkv.codec.spaces import ALL_KEYS, NamedSpace
 from lsmkv.codec.values import encode_value
 from lsmkv.engine.log_format import batch_record, mark_record
 from lsmkv.engine.status import State, Status
@@ -202,6 +203,40 @@ def test_scans_decode_and_fail_alike(pairs, part):
     agree("Scan", read)
 
 
+@given(
+    st.lists(damaged(st.lists(keys, max_size=2).map(lambda rest: encode_key(("n", *rest))))),
+    st.booleans(),
+    st.integers(0, 6),
+)
+def test_scans_of_a_namespace_skip_count_and_stop_alike(some, is_nested, limit):
+    space = NamedSpace(NamedSpace(ALL_KEYS, "n") if is_nested else ALL_KEYS, "n")
+    some = [encode_key(("n",)) + key + b"\0" for key in some] if is_nested else some
+    run = BlockRun(sort_rows(some, [b"\x10"] * len(some)))
+
+    def start(scan_type):
+        merger = kernels.Merger([run], *space.bounds(None, None, None), False, 100.0, False)
+        return scan_type(iter([merger]), 1, None, Status(State.READ_ONLY), space, limit)
+
+    agree("Scan", lambda kind: list(start(kind)))
+    agree("Scan", lambda kind: start(kind)._count())
+
+
+@given(st.lists(st.tuples(keys | st.floats(), blobs | st.none()), max_size=3))
+def test_namespaces_read_and_write_alike(open_in_memory, pairs):
+    with open_in_memory() as db:
+
+        def use(kind):
+            db.clear()
+            space, seen = kind(db, "n"), []
+            for key, value in pairs:
+                seen += key in space, space.get(key, 7)
+                space[key] = value
+                seen += space[key], key in space
+            return seen, list(db.items())
+
+        agree("Namespace", use, compiled=lsmkv.Namespace)
+
+
 @given(st.lists(st.tuples(keys | st.floats(), values), max_size=3), st.booleans())
 def test_batches_gather_alike(pairs, is_open):
     def gather(batch_type):
@@ -221,7 +256,7 @@ def test_batches_gather_alike(pairs, is_open):
 def test_lookups_find_and_count_alike(open_in_memory, options):
     db = open_in_memory(memtable_bytes=2048, **options)
     for n in range(600):
-        db.put(n * 37 % 601, n, ttl=0 if n % 11 == 0 else None)
+        db.put(n * 37 % 601, b"%d" % n if n % 5 else n, ttl={0: 0, 1: 1e9}.get(n % 11))
         if n % 50 == 48:
             db.delete(n)
             db.delete_range(start=n // 2, stop=n // 2 + 9)
@@ -233,6 +268,14 @@ def test_lookups_find_and_count_alike(open_in_memory, options):
         return found, [getattr(counters, name) for name in vars(PLAIN["Counters"]())]
 
     agree("Lookup", look)
+
+    def buffers(find, lookup_type):
+        lookup = lookup_type(state.memtables, state.runs, kernels.Counters())
+        return [outcome(lambda key=key: bytes(find(lookup, key) or b"-")) for key in asked]
+
+    assert buffers(kernels.find_buffer, kernels.Lookup) == buffers(
+        PLAIN["find_buffer"], PLAIN["Lookup"]
+    )
     for run in state.runs:
         places = [*asked, *(table.info.limit for table in run.tables)]
         agree(

@@ -1,16 +1,22 @@
 """Keys, rates and sizes in words, for whatever shows the inside of a store to a person."""
 
 from collections.abc import Sequence
+from datetime import date
+from uuid import UUID
 
 from lsmkv._text import short_repr, shorten
-from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, decode_key, encode_key
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.errors import CorruptionError
 
 KEY_WIDTH = 40
 
 
 def key_text(encoded: bytes, width: int = KEY_WIDTH) -> str:
-    """An encoded key as Python would write it, or in hex if it is no key."""
+    """An encoded key as Python would write it, but for dates and UUIDs. In hex if it is no key.
+
+    >>> print(key_text(encode_key(("cpu", date(2026, 3, 1), 0.5))))
+    ('cpu', 2026-03-01, 0.5)
+    """
     return _as_key(encoded, width) or shorten(f"<{encoded[:width].hex(' ')}>", width)
 
 
@@ -40,9 +46,24 @@ def _stop_text(stop: bytes, width: int) -> str:
 def _as_key(encoded: bytes, width: int) -> str | None:
     try:
         key = decode_key(encoded)
-        return short_repr(key, width) if encode_key(key) == encoded else None
+        return short_repr(_briefly(key), width) if encode_key(key) == encoded else None
     except (CorruptionError, ValueError):
         return None
+
+
+class _Bare(str):
+    """Text whose repr has no quotes."""
+
+    __repr__ = str.__str__
+
+
+def _briefly(key: Key) -> object:
+    """The repr of a datetime is so long that its hour would be cut out."""
+    if isinstance(key, tuple):
+        return tuple(map(_briefly, key))
+    if isinstance(key, date):
+        return _Bare(key.isoformat().replace("+00:00", "Z"))
+    return _Bare(key) if isinstance(key, UUID) else key
 
 
 def percent(rate: float) -> str:

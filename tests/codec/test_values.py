@@ -332,7 +332,7 @@ def test_a_value_over_1_gib_is_refused_before_it_is_encoded(db, make):
 
 def test_a_batch_over_1_gib_is_refused_and_writes_nothing(db):
     with pytest.raises(ValueError, match="bulk_load"), db.batch() as batch:
-        batch._size_bytes = (1 << 30) - 100  # as if it held that much
+        batch._writes._size_bytes = (1 << 30) - 100  # as if it held that much
         batch[0] = b"fits"
         batch[1] = bytes(100)
     assert not db

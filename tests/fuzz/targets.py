@@ -22,6 +22,7 @@ from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.envelope import CHECKSUM, HEAD, wrap
 from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, decode_key, encode_key
+from lsmkv.codec.spaces import ALL_KEYS, NamedSpace
 from lsmkv.codec.values import decode_value, encode_value
 from lsmkv.compaction import policy
 from lsmkv.compaction.output import Output, write_run
@@ -95,10 +96,20 @@ def fuzz_keys(data):
     if key is not REFUSED:
         assert decode_key(of_both_twins(encode_key, key)) == key
         assert repr(key) == repr(PLAIN["decode_key"](data))  # 1 and 1.0 are equal
+    of_both = [scan_namespace(kind, data) for kind in (Scan, PLAIN["Scan"])]
+    assert repr(of_both[0]) == repr(of_both[1])
     fast, plain = (outcome(read, data, None) for read in (decode_value, PLAIN["decode_value"]))
     assert type(fast) is type(plain)
     with suppress(ValueError):  # nested deeper than a caller may write
         assert encode_value(fast, None) == PLAIN["encode_value"](plain, None)
+
+
+def scan_namespace(scan_type, element):
+    """The keys that a namespace shows, of a store whose one key is its head and then `element`."""
+    space = NamedSpace(ALL_KEYS, "n")
+    run = BlockRun(pack_block([space.head + element], [b"\x10"]))
+    merger = Merger([run], *space.bounds(None, None, None), False, NOW, False)
+    return outcome(list, scan_type(iter([merger]), PAIRS, None, Status(State.READ_ONLY), space))
 
 
 def key_seeds():

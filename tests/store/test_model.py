@@ -5,8 +5,10 @@ import random
 import shutil
 import tempfile
 from contextlib import suppress
+from datetime import UTC, date, datetime
 from itertools import islice
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 from hypothesis import Phase, seed, settings
@@ -19,12 +21,17 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from reference import Reference, check_tree, rank, scan_of, shape_of, tables_of
+from reference import Reference, check_tree, rank, scan_of, shape_of, tables_of, within
 
 import lsmkv
 
 ODD_KEYS = [b"", b"\x00", b"a\xff", b"a\xff\xff", b"b", "", "\x00", "é", -(2**70), 2**70, ()]
-TUPLES = [(name, n) for name in ("a", "a\x00", "ab", ("a",)) for n in range(20)]
+ODD_KEYS += [None, -math.inf, math.inf, date.min, datetime.max, datetime(2026, 1, 1, tzinfo=UTC)]
+ODD_KEYS += [UUID(int=1), *(n + 0.5 for n in range(-20, 230, 25))]
+NAMES = ["a", "a\x00", "ab", ("a",)]
+OWN_KEYS = [None, "k", "k1", *range(16), 3.5, (3, 1)]  # of each namespace
+TUPLES = [(name, key) for name in NAMES for key in OWN_KEYS]
+TUPLES += [("a",), ("a", 3, 1), ("a", 9, None), ("ab", 3, "x")]  # among those, and in no namespace
 KEYS = sorted([*ODD_KEYS, *TUPLES, *range(-20, 230), *(f"k{n:03}" for n in range(160))], key=rank)
 PREFIXES = [b"", b"a\xff", "", "k0", "k01", "k15", (), ("a",), ("ab", 3), (("a",),)]
 
@@ -43,7 +50,9 @@ dice = st.integers(0, 2**32).map(random.Random)
 
 
 def any_value(rng):
-    return rng.choice([b"", None, rng.random(), *[f"{rng.random()}" * rng.randrange(20)] * 5])
+    return rng.choice(
+        [b"", rng.randbytes(9), None, rng.random(), *[f"{rng.random()}" * rng.randrange(20)] * 5]
+    )
 
 
 def any_ttl(rng):
@@ -57,12 +66,46 @@ def neighbours(rng, most):
 
 def any_bounds(rng):
     near = neighbours(rng, rng.choice([5, 40, 200]))
+    near = [
+        b"" if key is None else key for key in near
+    ]  # as a bound, None means that there is none
     bounds = {"start": near[0], "stop": near[-1], "prefix": rng.choice(PREFIXES)}
     names = rng.choice([*["start stop"] * 8, "start", "stop", "prefix", "start prefix"])
     return {name: bounds[name] for name in names.split()}
 
 
+def members(pairs, name):
+    """What the namespace `name` shows of a store's pairs."""
+    is_own = lambda key: type(key) is tuple and len(key) == 2 and key[0] == name  # noqa: E731
+    return {key[1]: value for key, value in pairs.items() if is_own(key)}
+
+
+def own_bounds(rng):
+    start, stop = rng.sample(range(16), 2)
+    return rng.choice([{"start": start}, {"start": start, "stop": stop}, {"prefix": "k"}])
+
+
+def write_in_a_namespace(rng, target, model):
+    name, key, luck = rng.choice(NAMES), rng.choice(OWN_KEYS), rng.random()
+    space, doomed = target.namespace(name), [key]
+    if luck < 0.6:
+        space.put(key, value := any_value(rng), ttl=(ttl := any_ttl(rng)))
+        return model.put((name, key), value, ttl)
+    if luck < 0.8:
+        space.delete(key)
+    elif luck < 0.95:
+        space.delete_range(**(bounds := own_bounds(rng)))
+        doomed = [key for key in OWN_KEYS if within(key, **bounds)]
+    else:
+        space.clear()
+        doomed = OWN_KEYS
+    for key in doomed:
+        model.delete((name, key))
+
+
 def write_once(rng, *targets):
+    if rng.random() < 0.15:
+        return write_in_a_namespace(rng, *targets)
     key, value, ttl, luck = rng.choice(KEYS), any_value(rng), any_ttl(rng), rng.random()
     bounds = any_bounds(rng)
     for target in targets:
@@ -78,8 +121,28 @@ def check_some(reader, expected, rng):
     keys = neighbours(rng, 30)
     assert reader.get_many(keys, MISSING) == [expected.get(key, MISSING) for key in keys]
     assert [key in reader for key in keys] == [key in expected for key in keys]
-    asked = {**any_bounds(rng), "reverse": rng.random() < 0.5}
-    assert list(reader.scan(**asked)) == scan_of(expected, **asked)
+    check_reads(reader, expected, any_bounds(rng), keys, rng)
+    name, own_keys = rng.choice(NAMES), rng.sample(OWN_KEYS, 5)
+    bounds = rng.choice([{}, own_bounds(rng)])
+    check_reads(reader.namespace(name), members(expected, name), bounds, own_keys, rng)
+
+
+def check_reads(reader, expected, bounds, keys, rng):
+    pairs = scan_of(expected, **bounds)
+    assert reader.count(**bounds) == len(pairs)
+    assert [reader.first(**bounds), reader.last(**bounds)] == (pairs[:1] + pairs[-1:] or [None] * 2)
+    reverse, after, limit = rng.random() < 0.5, rng.choice(keys), rng.choice([None, 0, 1, 10])
+    pairs = pairs[::-1] if reverse else pairs
+    assert list(reader.scan(**bounds, reverse=reverse)) == pairs
+    page = [key for key, _ in pairs]
+    if after is not None:
+        page = [key for key in page if key != after and (rank(key) < rank(after)) == reverse]
+    assert (
+        list(reader.scan_keys(**bounds, reverse=reverse, after=after, limit=limit)) == page[:limit]
+    )
+    for key in keys:
+        if type(expected.get(key, b"")) is bytes:
+            assert reader.get_buffer(key) == expected.get(key)
 
 
 def check_all(reader, expected):
@@ -204,7 +267,7 @@ class StoreAgainstDict(RuleBasedStateMachine):
             for pair in scan_of(self.model.live())[: rng.randrange(25)]:
                 assert self.db.popitem() == pair
                 self.model.delete(pair[0])
-            trim = {"stop": rng.choice(KEYS[:30])}
+            trim = {"stop": rng.choice(KEYS[1:30])}
             self.db.delete_range(**trim)
             self.model.delete_range(**trim)
             assert next(self.db.scan(), None) == next(iter(scan_of(self.model.live())), None)

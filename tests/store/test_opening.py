@@ -17,12 +17,24 @@ READS = {
     "in": lambda db: "a" in db,
     "get_many": lambda db: db.get_many([]),
     "expires_at": lambda db: db.expires_at("a"),
+    "get_buffer": lambda db: db.get_buffer("z"),
+    "namespace": lambda db: db.namespace("n").get("a"),
     "explain": lambda db: db.explain("a"),
     "items": lambda db: list(db.items()),
     **{call.__name__: call for call in (len, bool, iter, reversed)},
     **{
         name: getattr(lsmkv.Store, name)
-        for name in ("scan", "snapshot", "refresh", "stats", "sync")
+        for name in (
+            "scan",
+            "scan_keys",
+            "count",
+            "first",
+            "last",
+            "snapshot",
+            "refresh",
+            "stats",
+            "sync",
+        )
     },
 }
 

@@ -61,7 +61,9 @@ def delete(random, before):
 def popitem(random, before):
     if not before:
         return put(random, before)
-    return lambda db: db.popitem(), _without(before, [min(before)])
+    return lambda db: db.popitem(), _without(
+        before, [min(before, key=lambda key: (type(key) is tuple, key))]
+    )
 
 
 def update(random, before):
@@ -103,6 +105,21 @@ def transaction(random, before):
     return apply, _without(before, [source]) | {target: before.get(source, b"")[:100] + mark}
 
 
+def namespace(random, before):
+    """Its range delete leaves holes, and so is several rows, which must take effect as one."""
+    pairs, stranger = _pairs(random, 4), {("n", random.choice(KEYS), "stranger"): _value(random)}
+    gone = [key for key in before if type(key) is tuple and len(key) == 2]
+
+    def apply(db):
+        with db.batch() as batch:
+            batch.put(*next(iter(stranger.items())))
+            batch.namespace("n").clear()
+            for pair in pairs:
+                batch.namespace("n").put(*pair)
+
+    return apply, _without(before, gone) | stranger | {("n", key): value for key, value in pairs}
+
+
 def bulk_load(random, before):
     pairs = _pairs(random, random.choice([20, 20, 20, 400]))  # the long ones spill
     return lambda db: db.bulk_load(pairs), before | dict(pairs)
@@ -119,5 +136,6 @@ WEIGHTS = {
     clear: 0.3,
     batch: 2,
     transaction: 2,
+    namespace: 1,
     bulk_load: 1,
 }
