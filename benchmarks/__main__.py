@@ -12,7 +12,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import jobs, own_jobs, report
+from benchmarks import everyday, jobs, own_jobs, report
 from benchmarks.engines import ENGINES, PLAIN
 
 PEERS = ("lsmkv", "plyvel", "rocksdict", "lmdb")
@@ -58,6 +58,25 @@ SUITES = {
         [
             ("bulk_load", "lsmkv", 1, {"bulk": True}),
             ("batches, then compact", "lsmkv", 1, {"bulk": False}),
+        ],
+    ),
+    "count": (
+        everyday.count,
+        [(how, "lsmkv", 0.2, {"how": how}) for how in ("count", "scan_keys", "scan")],
+    ),
+    "buffers": (
+        everyday.buffers,
+        [
+            ("get_buffer", "lsmkv", 0.001, {"how": "get_buffer"}),
+            ("lmdb, buffers=True", "lmdb", 0.001, {"how": "buffers"}),
+            ("get", "lsmkv", 0.001, {"how": "get"}),
+        ],
+    ),
+    "namespace": (
+        everyday.namespace,
+        [
+            ("tuple key", "lsmkv", 0.1, {"named": False}),
+            ("namespace", "lsmkv", 0.1, {"named": True}),
         ],
     ),
     "ranges": (
