@@ -1,6 +1,7 @@
 """A persistent ordered dict: an embedded LSM key-value store with Bloom filters."""
 
 from lsmkv._twins import compiled
+from lsmkv.engine.events import Event
 from lsmkv.errors import (
     ClosedError,
     CorruptionError,
@@ -31,6 +32,7 @@ __all__ = [
     "ClosedError",
     "CorruptionError",
     "Error",
+    "Event",
     "Explanation",
     "FilterFullError",
     "FormatError",

@@ -43,9 +43,10 @@ def unique_numbers() -> Iterator[int]:
 
 def manifest_of(tables: Sequence[TableInfo], settings: Settings) -> Manifest:
     """The first manifest of a store that is one run."""
+    level = shapes.depth_for(shapes.data_bytes(tables), settings.memtable_bytes)
     return Manifest(
         settings,
-        shapes.renumbered([RunInfo(1, tuple(tables))] if tables else [], settings),
+        (RunInfo(level, tuple(tables)),) if tables else (),
         generation=1,
         next_table=max((table.number for table in tables), default=0) + 1,
         ingested_bytes=shapes.data_bytes(tables),

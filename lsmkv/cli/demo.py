@@ -15,7 +15,7 @@ import click
 import lsmkv
 from lsmkv._text import printable
 from lsmkv.cli.terminal import progress
-from lsmkv.compaction.policy import YOUNG_RUNS_TO_COMPACT
+from lsmkv.compaction.leveled import LEVEL_0_RUNS
 from lsmkv.store.wording import size_text
 
 CODE_POINTS = sys.maxunicode + 1
@@ -23,7 +23,7 @@ SEED = 1
 BITS_PER_KEY = 10
 MEMTABLE_BYTES = 256 << 10  # small, so that a few megabytes make a tree of several levels
 # Level 0 fills twice, and is caught just before the third time: a store in the midst of its work.
-LATER_BATCHES = 3 * YOUNG_RUNS_TO_COMPACT - 1
+LATER_BATCHES = 3 * LEVEL_0_RUNS - 1
 LOOKUPS = 5000
 TIMED_PASSES = 3
 NAMES_TO_EXPLAIN = ("SNOWMAN", "COMET", "UMBRELLA", "ANCHOR")

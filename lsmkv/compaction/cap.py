@@ -5,8 +5,10 @@ mix old rows with new. So a capped store asks none: it merges only neighbours, i
 small part of the cap. It drops from the oldest run alone, under which no older value can lie.
 """
 
+from collections.abc import Sequence
+
 from lsmkv.compaction.housekeeping import DEAD_SHARE, delete_count
-from lsmkv.compaction.interface import Merge, Table, Tree
+from lsmkv.compaction.interface import Merge, Run, Table, Tree
 from lsmkv.tree.shape import RUNS_PER_CAP
 
 FULL_SHARE = 0.9  # the rest is room for the tables that flushes and merges are still writing
@@ -14,24 +16,24 @@ KEPT_SHARE = 0.5  # this much is never dropped, even if one large value then exc
 RUNS_TO_MERGE = 4
 
 
-def excess_bytes(file_bytes: int, max_bytes: int) -> float:
-    return file_bytes - FULL_SHARE * max_bytes
-
-
 def to_evict(tree: Tree, max_bytes: int) -> list[Table]:
     """The oldest tables, as many as must go."""
-    left, evicted = sum(run.file_bytes for run in tree.runs), []
-    for table in (table for run in reversed(tree.runs) for table in run.tables):
-        if excess_bytes(left, max_bytes) <= 0 or left - table.file_bytes < KEPT_SHARE * max_bytes:
-            break
-        evicted.append(table)
-        left -= table.file_bytes
+    left, evicted = _file_bytes(tree.runs), list[Table]()
+    for run in reversed(tree.runs):
+        # Its rows are in no order of age. If some are among the newest half, let it stay longer.
+        is_old = left - run.file_bytes >= KEPT_SHARE * max_bytes
+        limit = FULL_SHARE * max_bytes if is_old else max_bytes
+        for table in run.tables:
+            if left <= limit or left - table.file_bytes < KEPT_SHARE * max_bytes:
+                return evicted
+            evicted.append(table)
+            left -= table.file_bytes
     return evicted
 
 
 def to_split(tree: Tree, max_bytes: int) -> Table | None:
     """Where `to_evict` finds none: the oldest table, if it should go but is too much to lose."""
-    if excess_bytes(sum(run.file_bytes for run in tree.runs), max_bytes) <= 0:
+    if _file_bytes(tree.runs) <= max_bytes:
         return None
     oldest = tree.runs[-1].tables[0]
     return oldest if oldest.entries > 1 else None
@@ -40,15 +42,16 @@ def to_split(tree: Tree, max_bytes: int) -> Table | None:
 def for_small_runs(tree: Tree, max_bytes: int) -> Merge | None:
     """Merge neighbours of like size: four or more of them, or as many as fill a run."""
     for first, newest in enumerate(tree.runs):
-        runs, size, is_full = [newest], newest.file_bytes, False
+        runs, enough = [newest], RUNS_TO_MERGE
         for run in tree.runs[first + 1 :]:
-            is_full = size + run.file_bytes > max_bytes / RUNS_PER_CAP
-            if is_full or run.file_bytes > 2 * size:
-                is_full &= run.file_bytes <= 2 * size
+            size = _file_bytes(runs)
+            if run.file_bytes > 2 * size:
+                break
+            if size + run.file_bytes > max_bytes / RUNS_PER_CAP:
+                enough = 2
                 break
             runs.append(run)
-            size += run.file_bytes
-        if len(runs) >= (2 if is_full else RUNS_TO_MERGE):
+        if len(runs) >= enough:
             return Merge(runs, runs[-1].level, "small runs of like age")
     return None
 
@@ -56,3 +59,7 @@ def for_small_runs(tree: Tree, max_bytes: int) -> Merge | None:
 def has_many_deletes(tree: Tree) -> bool:
     deletes = delete_count(tree.tables)
     return deletes > 0 and deletes >= DEAD_SHARE * sum(run.entries for run in tree.runs)
+
+
+def _file_bytes(runs: Sequence[Run]) -> int:
+    return sum(run.file_bytes for run in runs)

@@ -24,7 +24,7 @@ def reason_to_stall(manifest: Manifest) -> str | None:
     if not max_bytes:
         is_full = sum(run.level == 0 for run in runs) >= MAX_RUNS_PER_LEVEL
         return "level 0 has too many runs" if is_full else None
-    if cap.excess_bytes(sum(table.file_bytes for table in manifest.tables), max_bytes) > 0:
+    if sum(table.file_bytes for table in manifest.tables) > cap.FULL_SHARE * max_bytes:
         return "over max_bytes"
     return "level 0 has too many runs" if len(runs) >= MAX_RUNS_UNDER_CAP else None
 

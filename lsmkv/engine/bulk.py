@@ -4,20 +4,23 @@ Rows are sorted a memory's worth at a time and spilled to scratch tables, which 
 one run. Each row is written about twice, where the log and the levels would write it many times.
 """
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
 from lsmkv.compaction.output import Output, no_progress, write_run
 from lsmkv.engine.scheduler import Scheduler
 from lsmkv.engine.version_edit import VersionEdit
 from lsmkv.engine.version_set import VersionSet
 from lsmkv.engine.writer import Writer
-from lsmkv.table.block import row_count, sort_rows
+from lsmkv.table.block import pack_block, row_count, sort_rows
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.layout import TableInfo
+from lsmkv.table.ranges import Ranges
 from lsmkv.table.reader import Table
 from lsmkv.tree import shape as shapes
 from lsmkv.tree.manifest import Manifest
@@ -112,21 +115,61 @@ def bulk_load(
 ) -> int:
     """Add `rows` over whatever the store holds, all or none. Other writes go on meanwhile."""
     with versions.new_tables(scheduler.until_closed(no_progress)) as output:
-        sorter = Sorter(output, versions.manifest.settings.memtable_bytes * 3 // 2)
-        for block in sorter.chunks(rows):
-            sorter.add(block)
-        if not sorter.rows_read:
-            return 0
-        edit = VersionEdit(
-            added=_merge(versions.manifest, sorter, output),
-            is_ingest=True,
-            ingested_bytes=sorter.data_bytes,
-            written_bytes=sorter.written_bytes,
-        )
-        writer.exclusively(writer.ingest, edit)
-        sorter.close()
-    scheduler.wake()
-    return sorter.rows_read
+        manifest = versions.manifest
+        load = _load_by_age if manifest.settings.max_bytes else _load_as_one_run
+        rows_read, edit = load(manifest, output, rows)
+        if rows_read:
+            writer.exclusively(writer.ingest, edit)
+    if rows_read:
+        scheduler.wake()
+    return rows_read
+
+
+def _load_as_one_run(
+    manifest: Manifest, output: Output, rows: Iterable[Row]
+) -> tuple[int, VersionEdit]:
+    sorter = Sorter(output, manifest.settings.memtable_bytes * 3 // 2)
+    for block in sorter.chunks(rows):
+        sorter.add(block)
+    tables = _merge(manifest, sorter, output)
+    sorter.close()
+    return sorter.rows_read, _ingest(tables, sorter.data_bytes, sorter.written_bytes)
+
+
+def _load_by_age(
+    manifest: Manifest, output: Output, rows: Iterable[Row]
+) -> tuple[int, VersionEdit]:
+    """Under a cap, each chunk stays a run of its own, and only a cap's worth of them is kept."""
+    settings, tables = manifest.settings, deque[TableInfo]()  # the oldest first
+    rows_read = data_bytes = kept_bytes = dropped_bytes = 0
+
+    def write(run: BlockRun) -> list[TableInfo]:
+        bits, size = settings.bits_per_key, shapes.MAX_TABLE_BYTES
+        return write_run(output, [run], older=UNKNOWN, bits_per_key=bits, table_bytes=size)
+
+    for count, block in sorted_chunks(rows, settings.flush_bytes * 3 // 2):
+        rows_read, data_bytes = rows_read + count, data_bytes + len(block)
+        for table in write(BlockRun(block)):
+            tables.append(table)
+            kept_bytes += table.file_bytes
+        while kept_bytes - tables[0].file_bytes >= settings.max_bytes:
+            size, name = tables[0].file_bytes, tables.popleft().name
+            output.guard(partial(output.folder.remove, name))
+            kept_bytes, dropped_bytes = kept_bytes - size, dropped_bytes + size
+    if dropped_bytes:  # the store may hold older values of the dropped keys, so all of it must go
+        tables.extendleft(write(BlockRun(pack_block([], []), Ranges([(BEFORE_ALL, AFTER_ALL)]))))
+    return rows_read, _ingest(list(tables), data_bytes, dropped_bytes)
+
+
+def _ingest(tables: list[TableInfo], data_bytes: int, scratch_bytes: int) -> VersionEdit:
+    return VersionEdit(
+        added=tables,
+        is_ingest=True,
+        ingested_bytes=data_bytes,
+        written_bytes=scratch_bytes,
+        kind="flush",
+        reason="bulk load",
+    )
 
 
 def _merge(manifest: Manifest, sorter: Sorter, output: Output) -> list[TableInfo]:

@@ -1,52 +1,46 @@
 """A compaction: merge the tables that a plan names, and put the result in their place."""
 
-import time
+from collections.abc import Sequence
+from functools import partial
 
-from lsmkv.compaction import policy
 from lsmkv.compaction.output import Progress, write_run
+from lsmkv.compaction.plan import Action, Plan, Step, plan_for
+from lsmkv.compaction.sweep import SweptRun
 from lsmkv.engine.version_edit import VersionEdit
 from lsmkv.engine.version_set import VersionSet
 from lsmkv.tree import shape as shapes
+from lsmkv.tree.runs import SortedRun
+from lsmkv.tree.version import Version
 
 
-def compact_once(versions: VersionSet, progress: Progress, closing: bool = False) -> bool:
-    """Do the most pressing compaction. False if there is none."""
-    _renumber_levels(versions)
-    manifest = versions.manifest
-    plan = policy.next_compaction(manifest.runs, manifest.settings, time.time(), closing)
-    if plan is not None:
-        _carry_out(versions, plan, progress)
-    return plan is not None
+def carry_out(versions: VersionSet, steps: Sequence[Step], progress: Progress) -> bool:
+    """Do the steps in turn, each as one edit of the manifest. False if there are none."""
+    for step in steps:
+        version = versions.current
+        plan = plan_for(step, version.manifest.runs, version.manifest.settings)
+        _compact(versions, version, plan, progress)
+    return bool(steps)
 
 
-def compact_all(versions: VersionSet, progress: Progress) -> None:
-    """Merge all tables into one run."""
-    manifest = versions.manifest
-    if manifest.runs:
-        _carry_out(versions, policy.full_compaction(manifest.runs, manifest.settings), progress)
-        _renumber_levels(versions)
-
-
-def _carry_out(versions: VersionSet, plan: policy.Plan, progress: Progress) -> None:
+def _compact(versions: VersionSet, version: Version, plan: Plan, progress: Progress) -> None:
     """O(bytes of the inputs). A flush may add a run meanwhile, but only above the inputs."""
-    inputs, version = shapes.tables_of(plan.inputs), versions.current
-    if plan.is_move:
-        versions.commit(VersionEdit(added=inputs, level=plan.level, removed=inputs))
-        return
-    with versions.new_tables(progress) as output:
-        tables = write_run(
-            output,
-            version.runs_for(plan.inputs),
-            older=version.runs_for(plan.older),
-            bits_per_key=plan.bits_per_key,
-            table_bytes=plan.table_bytes,
-            is_compaction=True,
-        )
-        versions.commit(VersionEdit(added=tables, level=plan.level, removed=inputs))
-
-
-def _renumber_levels(versions: VersionSet) -> None:
-    """Levels are renumbered only between compactions, as a plan names a level by its number."""
-    manifest = versions.manifest
-    if shapes.renumbered(manifest.runs, manifest.settings) != manifest.runs:
-        versions.commit(VersionEdit(renumbers_levels=True))
+    inputs = shapes.tables_of(plan.inputs)
+    edit = partial(VersionEdit, level=plan.level, removed=inputs, reason=plan.reason)
+    if plan.action is Action.EVICT:
+        versions.commit(edit(kind="eviction"))
+    elif plan.action is Action.MOVE:
+        versions.commit(edit(kind="compaction", added=inputs))
+    else:
+        runs: Sequence[SortedRun] = version.runs_for(plan.inputs)
+        if plan.action is Action.SWEEP:
+            runs = [SweptRun(runs[0], version.runs_for(plan.newer))]
+        with versions.new_tables(progress) as output:
+            tables = write_run(
+                output,
+                runs,
+                older=version.runs_for(plan.older),
+                bits_per_key=plan.bits_per_key,
+                table_bytes=plan.table_bytes,
+                is_compaction=True,
+            )
+            versions.commit(edit(kind="compaction", added=tables))

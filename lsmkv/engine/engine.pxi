@@ -5,6 +5,7 @@ cdef class HotEngine:
     cdef public HotVersionSet _versions
     cdef public HotWriter _writer
     cdef public bint _sync_each
+    cdef public object _undelivered
 
     def version(self):
         return self.current_version()
@@ -38,7 +39,10 @@ cdef class HotEngine:
         if self._sync_each:
             PLAIN["Engine"].write(self, batch)
             return 0
-        return self._writer.write_batch(batch)
+        self._writer.write_batch(batch)
+        if self._undelivered:
+            self._after_write()
+        return 0
 
 
 cdef object view_class = None  # looked up at first use, as it is made after this module

@@ -17,7 +17,9 @@ from typing import TypeVar
 from lsmkv._forks import watch_forks, watched
 from lsmkv._twins import hot_methods
 from lsmkv.compaction.output import Progress, no_progress
+from lsmkv.compaction.planner import Planner
 from lsmkv.engine import bulk
+from lsmkv.engine.events import Events
 from lsmkv.engine.locks import Hold, Locks
 from lsmkv.engine.options import Options
 from lsmkv.engine.recovery import no_store
@@ -52,9 +54,13 @@ class Engine:
         self._sync_each = options.sync
         self._cache = BlockCache(options.cache_bytes)
         self._locks = locks = Locks()
-        self._versions = VersionSet(status, locks, folder, self._cache)
+        self._events = Events(status, folder.path, options.on_event)
+        self._undelivered = self._events.pending
+        self._versions = VersionSet(status, locks, folder, self._cache, self._events)
         self._log = WriteAheadLog(folder)
-        self._scheduler = Scheduler(status, locks, self._log, self._versions)
+        self._scheduler = Scheduler(
+            status, locks, self._log, self._versions, Planner(options.policy)
+        )
         self._writer = Writer(status, locks, self._log, self._versions, self._scheduler)
         self._start()
 
@@ -83,12 +89,12 @@ class Engine:
     def write(self, batch: WriteBatch) -> None:
         """Write all of `batch`, or none of it."""
         self._writer.write(batch)
-        self._sync_if_asked()
+        self._after_write()
 
     def atomically(self, work: Callable[[Callable[[WriteBatch], None]], T]) -> T:
         """Call `work(write)` while no other thread can write. It can read, and then write."""
         result = self._writer.exclusively(work, self._writer.append)
-        self._sync_if_asked()
+        self._after_write()
         return result
 
     def check_may_write(self) -> None:
@@ -105,30 +111,37 @@ class Engine:
         if batch.keys:
             self._writer.append(batch)
         hold.release()
-        self._sync_if_asked()
+        self._after_write()
 
     def bulk_load(self, rows: Iterable[tuple[bytes, bytes]]) -> int:
         self.check_may_write()
-        return bulk.bulk_load(self._versions, self._writer, self._scheduler, rows)
+        count = bulk.bulk_load(self._versions, self._writer, self._scheduler, rows)
+        self._events.deliver()
+        return count
 
-    def _sync_if_asked(self) -> None:
+    def _after_write(self) -> None:
         if self._sync_each:
             self._writer.sync_writes()
+        if self._undelivered:
+            self._events.deliver(patience_seconds=0)
 
     def sync(self) -> None:
         """Make every write so far survive a power cut."""
         if self.status.state is not State.READ_ONLY:  # `shelve` syncs whatever it closes
             self._writer.sync()
+            self._events.deliver(patience_seconds=0)
 
     def flush(self) -> None:
         """Return when every write so far is in a table."""
         self._scheduler.flush_up_to(self._writer.exclusively(self._writer.freeze))
         self._scheduler.wake()
+        self._events.deliver()
 
     def compact(self, progress: Progress = no_progress) -> None:
         self._scheduler.flush_up_to(self._writer.exclusively(self._writer.freeze))
         self._scheduler.compact_all(progress)
         self._scheduler.wake()
+        self._events.deliver()
 
     # Opening
 
@@ -141,6 +154,7 @@ class Engine:
             else:
                 self._lock_folder()
                 self._recover()
+                self._events.deliver()
         except BaseException:
             self.abandon()
             raise
@@ -164,12 +178,14 @@ class Engine:
         try:
             self._versions.settle()
             self._scheduler.flush_up_to(self._versions.memtable.number)
+            if settings.max_bytes not in (0, saved.max_bytes):
+                self._scheduler.finish_jobs()  # a new cap holds from the start
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             has_crashed = False  # on a full disk it opens for reads, and each write tries again
         if self.options.background:
-            self._scheduler.start_workers()
+            self._scheduler.start_workers(self._events.deliver)
             if has_crashed:
                 self._scheduler.wake()
 
@@ -180,6 +196,7 @@ class Engine:
         if not self._locks.held_for_ever():
             self._locks.write.run(self._close)
             self._scheduler.dismiss_workers()
+            self._events.deliver()
 
     def _close(self) -> None:
         try:
@@ -223,6 +240,7 @@ class Engine:
     def _after_fork(self) -> None:
         """The files are the parent's to write. The child must not even tidy them up."""
         self._locks.reset()
+        self._events.reset()
         self._cache.reset()
         self._scheduler.forget_workers()
         if self.status.can_write:

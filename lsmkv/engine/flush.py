@@ -22,7 +22,7 @@ def flush_oldest(versions: VersionSet, log: WriteAheadLog, progress: Progress) -
             [rows],
             older=version.runs,
             bits_per_key=bits_per_key,
-            table_bytes=shapes.MAX_TABLE_BYTES,
+            table_bytes=shapes.largest_table_bytes(version.manifest.settings),
         )
         # One edit adds the tables and drops the log, so a crash finds the rows in exactly one.
         number, log_bytes = following.number, memtable.log_bytes if memtable.sequence else 0
@@ -32,6 +32,8 @@ def flush_oldest(versions: VersionSet, log: WriteAheadLog, progress: Progress) -
             first_log=FirstLog(number, following.log_bytes > 0, log.synced_bytes(number)),
             ingested_bytes=log_bytes,
             written_bytes=log_bytes,
+            kind="flush",
+            reason=memtable.flush_reason,
         )
         versions.commit(edit)
     log.forget_before(following.number)

@@ -1,7 +1,11 @@
 """The options of one handle. Those that are saved with the store are in tree/settings.py."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from lsmkv.compaction import Policy
+from lsmkv.engine.events import Event
 
 
 @dataclass(frozen=True)
@@ -15,3 +19,5 @@ class Options:
     background: bool = True
     cache_bytes: int = 0
     settings: dict[str, Any] = field(default_factory=dict)  # those of `Settings` that are to change
+    policy: Policy | None = None  # a user's, in place of the saved one
+    on_event: Callable[[Event], object] | None = None

@@ -8,10 +8,12 @@ has failed. With no workers, jobs are done on the spot, and a run of the program
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
-from lsmkv.compaction import policy
+from lsmkv.compaction.housekeeping import next_expiry
 from lsmkv.compaction.output import Progress, no_progress
+from lsmkv.compaction.planner import Planner, full_compaction, reason_to_stall
 from lsmkv.engine import compact, flush
 from lsmkv.engine.locks import Lock, Locks
 from lsmkv.engine.status import Status
@@ -27,10 +29,16 @@ MIN_NAP_SECONDS, MAX_NAP_SECONDS = 1.0, 3600.0
 
 class Scheduler:
     def __init__(
-        self, status: Status, locks: Locks, log: WriteAheadLog, versions: VersionSet
+        self,
+        status: Status,
+        locks: Locks,
+        log: WriteAheadLog,
+        versions: VersionSet,
+        planner: Planner,
     ) -> None:
         self._status, self._log, self._versions = status, log, versions
         self._flush_lock, self._compaction_lock = locks.flush, locks.compaction
+        self._planner = planner
         self._workers: list[Worker] = []
 
     # When
@@ -49,18 +57,23 @@ class Scheduler:
 
     def wait_for_room(self) -> None:
         """Hold a writer back while the jobs are behind, or memory and read costs would grow."""
-        frozen = self._versions.current.frozen
+        frozen, start = self._versions.current.frozen, time.perf_counter()
         if len(frozen) >= MAX_FROZEN_MEMTABLES:
             self.flush_up_to(frozen[MAX_FROZEN_MEMTABLES - 1].number)
-        while self._has_too_many_runs() and self._run(self._compaction_lock, self._relieve):
-            pass
+            self._versions.note_stall("flushes are behind", time.perf_counter() - start)
+        if reason := self._reason_to_stall():
+            start = time.perf_counter()
+            while self._reason_to_stall() and self._run(self._compaction_lock, self._relieve):
+                pass
+            if not self._reason_to_stall():  # or else there was nothing to wait for
+                self._versions.note_stall(reason, time.perf_counter() - start)
 
-    def _has_too_many_runs(self) -> bool:
-        return len(policy.young_runs(self._versions.manifest.runs)) >= policy.YOUNG_RUNS_TO_STALL
+    def _reason_to_stall(self) -> str | None:
+        return reason_to_stall(self._versions.manifest)
 
     def _relieve(self, progress: Progress) -> bool:
         # Ask again: the worker may have done it while this thread waited for the lock.
-        return self._has_too_many_runs() and compact.compact_once(self._versions, progress)
+        return bool(self._reason_to_stall()) and self._compact(progress)
 
     # The jobs
 
@@ -86,14 +99,19 @@ class Scheduler:
 
     def compact_once(self, progress: Progress = no_progress, closing: bool = False) -> bool:
         """Do the most pressing compaction. False if there is none."""
+        return self._run(self._compaction_lock, partial(self._compact, closing=closing), progress)
 
-        def job(progress: Progress) -> bool:
-            return compact.compact_once(self._versions, progress, closing)
-
-        return self._run(self._compaction_lock, job, progress)
+    def _compact(self, progress: Progress, closing: bool = False) -> bool:
+        steps = self._planner.next_steps(self._versions.manifest, time.time(), closing)
+        return compact.carry_out(self._versions, steps, progress)
 
     def compact_all(self, progress: Progress) -> None:
-        self._run(self._compaction_lock, lambda p: compact.compact_all(self._versions, p), progress)
+        def job(progress: Progress) -> bool:
+            manifest = self._versions.manifest
+            steps = full_compaction(manifest.runs, manifest.settings)
+            return compact.carry_out(self._versions, steps, progress)
+
+        self._run(self._compaction_lock, job, progress)
 
     def _run(self, lock: Lock, job: Callable[[Progress], T], progress: Progress = no_progress) -> T:
         def settled_job() -> T:
@@ -116,21 +134,25 @@ class Scheduler:
 
     # On which thread
 
-    def start_workers(self) -> None:
+    def start_workers(self, after_job: Callable[[], None]) -> None:
+        """`after_job` is called with no lock held."""
+
         def flush_then_compact(progress: Progress) -> bool:
             if flushed := self.flush_oldest(progress):
                 compactor.wake()
             return flushed
 
         failed = self._status.report_failure
-        compactor = Worker("lsmkv compaction", self.compact_once, failed, self._nap_seconds)
-        self._workers = [compactor, Worker("lsmkv flush", flush_then_compact, failed)]
+        compactor = Worker(
+            "lsmkv compaction", self.compact_once, after_job, failed, self._nap_seconds
+        )
+        self._workers = [compactor, Worker("lsmkv flush", flush_then_compact, after_job, failed)]
         for worker in self._workers:
             worker.start()
 
     def _nap_seconds(self) -> float:
         """How long until a table is due for a rewrite. Entries expire with no write to say so."""
-        due = policy.next_expiry(self._versions.manifest.runs) - time.time()
+        due = next_expiry(self._versions.manifest.runs) - time.time()
         return min(max(due, MIN_NAP_SECONDS), MAX_NAP_SECONDS)
 
     def stop_workers(self) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lsmkv.table.layout import TableInfo
 from lsmkv.tree import shape as shapes
-from lsmkv.tree.manifest import Manifest
+from lsmkv.tree.manifest import Manifest, RunInfo
 from lsmkv.tree.settings import Settings
 
 
@@ -27,23 +27,22 @@ class VersionEdit:
     removed: Sequence[TableInfo] = ()
     first_log: FirstLog | None = None
     settings: Settings | None = None
-    renumbers_levels: bool = False
     is_ingest: bool = False  # the tables hold new writes, which no memtable has held
     # For the statistics: bytes that callers gave, and bytes written besides those of `added`.
     ingested_bytes: int = 0
     written_bytes: int = 0
+    # For an edit that is an event: see `Event`.
+    kind: str = ""
+    reason: str = ""
 
     def applied_to(self, old: Manifest) -> Manifest:
         """The manifest after this change. O(tables)."""
-        settings = self.settings or old.settings
-        level = 1 if self.is_ingest and not old.runs else self.level  # it has nothing to merge with
-        runs = shapes.edited(old.runs, {t.number for t in self.removed}, self.added, level)
         new_bytes = sum(table.file_bytes for table in self.added if table not in self.removed)
         log = self.first_log or FirstLog(old.first_log, old.has_log, old.log_synced_bytes)
         return replace(
             old,
-            settings=settings,
-            runs=shapes.renumbered(runs, settings) if self.renumbers_levels else runs,
+            settings=self.settings or old.settings,
+            runs=self._runs_after(old),
             next_table=max([old.next_table, *(table.number + 1 for table in self.added)]),
             first_log=log.number,
             has_log=log.exists,
@@ -51,3 +50,11 @@ class VersionEdit:
             ingested_bytes=old.ingested_bytes + self.ingested_bytes,
             written_bytes=old.written_bytes + self.written_bytes + new_bytes,
         )
+
+    def _runs_after(self, old: Manifest) -> tuple[RunInfo, ...]:
+        if self.is_ingest and old.settings.max_bytes:  # each table has an age of its own
+            for table in self.added:
+                old = replace(old, runs=shapes.edited(old.runs, (), [table], level=0))
+            return old.runs
+        level = 1 if self.is_ingest and not old.runs else self.level  # it has nothing to merge with
+        return shapes.edited(old.runs, {table.number for table in self.removed}, self.added, level)

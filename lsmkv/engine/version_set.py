@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from lsmkv._twins import hot_methods
 from lsmkv.compaction.output import Output, Progress
+from lsmkv.engine.events import Events, edit_event, stall_event
 from lsmkv.engine.locks import Locks
 from lsmkv.engine.log_reader import LogReader
 from lsmkv.engine.recovery import Recovered, recover
@@ -31,8 +32,10 @@ T = TypeVar("T")
 
 @hot_methods
 class VersionSet:
-    def __init__(self, status: Status, locks: Locks, folder: Folder, cache: BlockCache) -> None:
-        self._status, self._folder = status, folder
+    def __init__(
+        self, status: Status, locks: Locks, folder: Folder, cache: BlockCache, events: Events
+    ) -> None:
+        self._status, self._folder, self._events = status, folder, events
         self._manifest_lock, self._version_lock = locks.manifest, locks.version
         self._files = TableFiles(folder, cache)
         self._log_reader = LogReader(folder)
@@ -70,14 +73,23 @@ class VersionSet:
 
     def _commit(self, edit: VersionEdit) -> None:
         self._generation += 1
-        manifest = replace(edit.applied_to(self.manifest), generation=self._generation)
+        before = self.manifest
+        manifest = replace(edit.applied_to(before), generation=self._generation)
         runs = self._files.open_runs(manifest, self.current.runs)
         self._in_doubt = True  # it stays so after an error: a rename can fail and yet take effect
         self._folder.check()  # writes also succeed in a folder whose store someone has deleted
         write_manifest(self._folder, manifest)
         self._replace(lambda old: old.after_edit(manifest, runs, edit.is_ingest))
         self._in_doubt = False
+        if edit.kind:
+            self._events.post(lambda: edit_event(edit, before, manifest))
         self._remove_garbage()
+
+    def note_stall(self, reason: str, seconds: float) -> None:
+        """Post it between two commits, so that events show the trees in their order."""
+        self._guarded(
+            lambda: self._events.post(lambda: stall_event(reason, seconds, self.manifest))
+        )
 
     def settle(self) -> None:
         """After a commit that failed, bring the files back to the manifest that readers see."""

@@ -23,6 +23,7 @@ class Worker:
         self,
         name: str,
         job: Job,
+        after_job: Callable[[], None],
         failed: Callable[[Exception], None],
         nap_seconds: Callable[[], float | None] = lambda: None,
     ) -> None:
@@ -31,7 +32,7 @@ class Worker:
         # It is a daemon, so that a program can end without `close`: the writes are in the log.
         # Only the thread holds the callbacks, so that no cycle keeps files open once it has ended.
         self._thread = threading.Thread(
-            target=self._run, args=(job, failed, nap_seconds), name=name, daemon=True
+            target=self._run, args=(job, after_job, failed, nap_seconds), name=name, daemon=True
         )
 
     def start(self) -> None:
@@ -55,7 +56,11 @@ class Worker:
             self._thread.join()
 
     def _run(
-        self, job: Job, failed: Callable[[Exception], None], nap_seconds: Callable[[], float | None]
+        self,
+        job: Job,
+        after_job: Callable[[], None],
+        failed: Callable[[Exception], None],
+        nap_seconds: Callable[[], float | None],
     ) -> None:
         nap = nap_seconds()
         while not self._stopping:
@@ -63,6 +68,7 @@ class Worker:
                 self._calls.get(timeout=nap)
             try:
                 while not self._stopping and job(self._check_cancelled):
+                    after_job()
                     time.sleep(GIVE_WAY_SECONDS)
                 nap = nap_seconds()
             except Exception as error:

@@ -74,11 +74,12 @@ class Writer:
 
     def _make_room(self) -> None:
         self._versions.settle()
-        self._full_bytes = HEADER_BYTES + self._versions.manifest.settings.memtable_bytes
+        self._full_bytes = HEADER_BYTES + self._versions.manifest.settings.flush_bytes
         if not self._versions.memtable.log_bytes:
             self._start_log()
         elif not self._has_room():
-            self._rotate()
+            is_full = self._agrees_with_log(self._versions.memtable)
+            self._rotate("memtable is full" if is_full else "a write failed")
             self._scheduler.wake()
 
     def _start_log(self) -> None:
@@ -92,10 +93,11 @@ class Writer:
         self._versions.commit(VersionEdit(first_log=FirstLog(memtable.number, True, HEADER_BYTES)))
         memtable.apply([], [], HEADER_BYTES)
 
-    def _rotate(self) -> None:
+    def _rotate(self, reason: str) -> None:
         """Freeze the memtable, and go on with an empty one and a new log file."""
         self._scheduler.wait_for_room()
         old = self._versions.memtable
+        old.flush_reason = reason
         self._log.start_file(old.number + 1, old.log_bytes)
         self._versions.add_memtable(Memtable(old.number + 1, HEADER_BYTES))
 
@@ -103,7 +105,7 @@ class Writer:
         """Flush once the memtable holds many deletes, so their space comes back if writes stop."""
         try:
             if self._versions.memtable.add_delete_weight(weight) >= deletes.DELETES_TO_FLUSH:
-                self._rotate()
+                self._rotate("many deletes")
                 self._scheduler.wake()
         except (OSError, Error) as error:  # this write has succeeded, so the next one raises it
             self._status.report_failure(error)
@@ -113,13 +115,14 @@ class Writer:
         self._settle()
         memtable = self._versions.memtable
         if memtable.log_bytes and (memtable.sequence or not self._agrees_with_log(memtable)):
-            self._rotate()
+            self._rotate("asked for")
         return self._versions.memtable.number - 1
 
     def flush_and_end_log(self) -> None:
         """Move every write into a table, and leave no log file."""
         old = self._versions.memtable
         if old.log_bytes:
+            old.flush_reason = "asked for"
             self._log.end_file(old.log_bytes)
             self._versions.add_memtable(Memtable(old.number + 1))
         self._scheduler.flush_up_to(old.number)

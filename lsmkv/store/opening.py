@@ -2,12 +2,14 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lsmkv import location
 from lsmkv.codec.values import Serializer
+from lsmkv.compaction import Policy
 from lsmkv.engine.engine import Engine
+from lsmkv.engine.events import Event
 from lsmkv.engine.options import Options
 from lsmkv.store.store import Store
 from lsmkv.tree.manifest import LOCK
@@ -21,6 +23,8 @@ def open(
     filter_allocation: str | None = None,
     compression: str | None = None,
     memtable_bytes: int | None = None,
+    compaction: str | Policy | None = None,
+    max_bytes: int | None = None,
     readonly: bool = False,
     create: bool = True,
     sync: bool = False,
@@ -30,6 +34,7 @@ def open(
     background: bool = True,
     serializer: Serializer | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    on_event: Callable[[Event], object] | None = None,
 ) -> Store:
     """Open the store in the folder `path`, and create it if it is not there.
 
@@ -38,6 +43,9 @@ def open(
         filter_allocation: "monkey" gives small levels more bits; "uniform" does not.
         compression: "none", "lz4" or "zstd".
         memtable_bytes: the memory at which a memtable is flushed, at first 32 MiB.
+        compaction: "leveled", "tiered" (writes least) or "lazy". Or a policy object, which is
+            not saved: see `lsmkv.compaction`.
+        max_bytes: drop the oldest writes to keep the tables near this size. 0 lifts the cap.
 
     For this handle only:
         readonly: write nothing, and take no lock.
@@ -49,12 +57,16 @@ def open(
         background: with False, flush and compact in the caller's thread.
         serializer: has `dumps` and `loads`, for values that the built-in encoding refuses.
         storage_options: for fsspec, where `path` is a URL. A URL needs `readonly`.
+        on_event: called with an `Event` after each flush, compaction, eviction and stall.
     """
+    policy = _user_policy(compaction)
     given: dict[str, object] = {
         "bits_per_key": bits_per_key,
         "filter_allocation": filter_allocation,
         "compression": compression,
         "memtable_bytes": memtable_bytes,
+        "compaction": compaction if policy is None else None,
+        "max_bytes": max_bytes,
     }
     settings = {name: value for name, value in given.items() if value is not None}
     Settings(**settings)  # type: ignore[arg-type]  # checked before the folder is touched
@@ -62,12 +74,34 @@ def open(
     if lock_timeout is not None:
         check_number("lock_timeout", lock_timeout, 0, math.inf)
     check_serializer(serializer)
+    if on_event is not None and not callable(on_event):
+        raise TypeError(f"on_event must be callable, not {type(on_event).__name__}")
 
     folder = location.open_folder(path, mmap, storage_options)
     if folder.is_remote and not readonly:
         folder.lock(LOCK, 0)  # a URL has none to give, and its error says what to do
-    options = Options(readonly, create, sync, lock_timeout, background, cache_bytes, settings)
+    options = Options(
+        readonly,
+        create,
+        sync,
+        lock_timeout,
+        background,
+        cache_bytes,
+        settings,
+        policy=policy,
+        on_event=on_event,
+    )
     return Store(Engine(folder, options), serializer)
+
+
+def _user_policy(compaction: str | Policy | None) -> Policy | None:
+    if compaction is None or isinstance(compaction, str):
+        return None
+    if isinstance(compaction, type):
+        raise TypeError(f"compaction takes an object, not a class: pass {compaction.__name__}()")
+    if not callable(getattr(compaction, "choose", None)):
+        raise TypeError("compaction must be a policy's name, or an object with choose(tree)")
+    return compaction
 
 
 def check_serializer(serializer: Serializer | None) -> None:

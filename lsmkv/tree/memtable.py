@@ -36,6 +36,7 @@ class Memtable:
         self.rows = Rows()
         self.published = Published(0, None, log_bytes)
         self.pieces: tuple[Piece, ...] = ()  # its rows in key order, as far as scans have needed
+        self.flush_reason = "found in the log"  # a writer says why it freezes one
         self._delete_weight = 0
 
     def apply(self, keys: list[bytes], entries: list[bytes], log_bytes: int = 0) -> None:

@@ -71,18 +71,9 @@ def overlapping(run: RunOf[B], start: bytes, stop: bytes) -> tuple[B, ...]:
     return run.tables[first : bisect_left(run.tables, stop, key=SMALLEST)]
 
 
-def last_level(shape: Shape) -> int:
-    return max([1, *(run.level for run in shape)])
-
-
 def depth_for(run_bytes: int, memtable_bytes: int) -> int:
     """The level for a last run of this size, if each level is ten times the one above."""
     return 1 + int(math.log(max(run_bytes / (memtable_bytes / 2), 1), LEVEL_RATIO))
-
-
-def target_bytes(shape: Shape, level: int) -> float:
-    """Levels are sized from the bottom up, so the last one holds nine tenths of the data."""
-    return data_bytes(shape[-1].tables) / float(LEVEL_RATIO ** (shape[-1].level - level))
 
 
 def table_bytes(run_bytes: int, settings: Settings) -> int:
@@ -96,20 +87,6 @@ def largest_table_bytes(settings: Settings) -> int:
     if not settings.max_bytes:
         return MAX_TABLE_BYTES
     return min(max(settings.max_bytes // RUNS_PER_CAP, MIN_TABLE_BYTES), MAX_TABLE_BYTES)
-
-
-def renumbered(shape: Shape, settings: Settings) -> tuple[RunInfo, ...]:
-    """Give the last level the number that its size calls for, and close the gaps above it.
-
-    This is how the tree deepens: all levels move down by one, and no table is rewritten.
-    """
-    young = [run for run in shape if run.level == 0]
-    levels = [run for run in shape if run.level > 0]
-    if not levels:
-        return tuple(young)
-    depth = max(depth_for(data_bytes(levels[-1].tables), settings.memtable_bytes), len(levels))
-    numbered = enumerate(levels, start=depth - len(levels) + 1)
-    return (*young, *(RunInfo(level, run.tables) for level, run in numbered))
 
 
 def place(shape: Sequence[RunOf[Bounded]], taken: Collection[int], level: int) -> Place:

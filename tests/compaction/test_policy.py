@@ -1,17 +1,21 @@
 """Which tables are compacted, decided on shapes alone."""
 
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lsmkv.codec.entries import NEVER
-from lsmkv.compaction.policy import full_compaction, next_compaction, next_expiry
+from lsmkv.compaction.housekeeping import next_expiry
+from lsmkv.compaction.plan import Action, plan_for
+from lsmkv.compaction.planner import Planner, full_compaction
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
-from lsmkv.tree.manifest import RunInfo
+from lsmkv.tree.manifest import Manifest, RunInfo
 from lsmkv.tree.settings import Settings
-from lsmkv.tree.shape import edited, overlapping, renumbered, tables_of
+from lsmkv.tree.shape import edited, overlapping, tables_of
 
-SETTINGS = Settings(memtable_bytes=100_000, filter_allocation="uniform")
+SETTINGS = Settings(memtable_bytes=1_000_000, filter_allocation="uniform")
 BLANK = TableInfo(*[0] * len(TableInfo._fields))
 
 
@@ -30,8 +34,13 @@ def numbers(runs):
     return [[table.number for table in run.tables] for run in runs]
 
 
-def decide(*shape, now=0):
-    plan = next_compaction(shape, SETTINGS, now)
+def next_compaction(shape, settings, now, closing=False):
+    steps = Planner().next_steps(Manifest(settings, tuple(shape)), now, closing)
+    return plan_for(steps[0], shape, settings) if steps else None
+
+
+def decide(*shape, now=0, compaction="leveled"):
+    plan = next_compaction(shape, replace(SETTINGS, compaction=compaction), now)
     return plan and (numbers(plan.inputs), plan.level, numbers(plan.older))
 
 
@@ -77,7 +86,7 @@ def test_a_table_that_overlaps_nothing_moves_unless_its_filter_is_too_rich():
     for bits, moves in (10, True), (17, False):
         middle = run(1, table(11, "z~", 20_000, filter_bits=bits * 20_000))
         plan = next_compaction([middle, BOTTOM], SETTINGS, 0)
-        assert (plan.level, plan.is_move, plan.bits_per_key) == (2, moves, 10)
+        assert (plan.level, plan.action is Action.MOVE, plan.bits_per_key) == (2, moves, 10)
 
 
 def test_deletes_are_pushed_down_once_they_would_free_enough():
@@ -93,7 +102,9 @@ def test_a_stale_table_is_rewritten_in_place_over_what_it_hides():
 
 
 def test_a_full_compaction_takes_all_and_has_nothing_left_to_hide():
-    plan = full_compaction([run(0, table(1)), BOTTOM], SETTINGS)
+    shape = run(0, table(1)), BOTTOM
+    (step,) = full_compaction(shape, SETTINGS)
+    plan = plan_for(step, shape, SETTINGS)
     assert (numbers(plan.inputs), plan.level, plan.older) == ([[1], [21, 22, 23]], 2, ())
 
 
@@ -112,12 +123,29 @@ def test_tables_that_only_touch_a_span_do_not_overlap_it():
     assert overlapping(BOTTOM, b"h", b"p") == BOTTOM.tables[1:2]
 
 
-def test_renumbering_deepens_the_tree_and_moves_no_table():
-    shape = run(0, table(1)), run(1, table(11)), BOTTOM
-    deeper = renumbered(shape, SETTINGS)
-    assert [run.level for run in deeper] == [0, 2, 3]
-    assert tables_of(deeper) == tables_of(shape)
-    assert renumbered(deeper, SETTINGS) == deeper
+def test_renumbering_deepens_or_lifts_the_tree_and_rewrites_no_table():
+    shape = start = run(0, table(1)), run(1, table(11)), BOTTOM
+    for memtable_bytes, levels in (10_000, [0, 3, 4]), (1_000_000, [0, 1, 2]):
+        while plan := next_compaction(shape, Settings(memtable_bytes=memtable_bytes), 0):
+            assert plan.action is Action.MOVE
+            moved = tables_of(plan.inputs)
+            shape = edited(shape, {table.number for table in moved}, moved, plan.level)
+        assert [run.level for run in shape] == levels
+        assert numbers(shape) == numbers(start)
+
+
+def test_a_full_tier_becomes_the_newest_run_of_the_next_and_rewrites_none_of_it():
+    tier = [run(0, table(n)) for n in range(6)]
+    assert decide(*tier[1:], run(1, table(11)), BOTTOM, compaction="tiered") is None
+    expected = [[n] for n in range(6)], 1, [[11], [21, 22, 23]]
+    assert decide(*tier, run(1, table(11)), BOTTOM, compaction="tiered") == expected
+
+
+def test_lazy_keeps_the_last_level_for_one_run():
+    tier = [run(1, table(n)) for n in range(6)]
+    assert decide(*tier, BOTTOM, compaction="lazy") == ([[21, 22, 23]], 3, [])
+    large = [run(1, table(n, entries=18_000)) for n in range(3)]
+    assert decide(*large, BOTTOM, compaction="lazy") == ([[0], [1], [2], [21, 22, 23]], 2, [])
 
 
 letters = st.sampled_from([b"", *(bytes([n]) for n in range(8)), b"\xff"])

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 from reference import check_tree, shape_of
 
-from lsmkv.compaction.policy import YOUNG_RUNS_TO_STALL
+from lsmkv.compaction.planner import MAX_RUNS_PER_LEVEL
 from lsmkv.engine.worker import Worker
 
 THREADS = 4
@@ -136,7 +136,7 @@ def test_writers_wait_when_compaction_falls_behind(db):
         writer.start()
         writer.join(0.5)
         assert writer.is_alive()
-        assert len(shape_of(db)) <= YOUNG_RUNS_TO_STALL + 2  # and the memtables that were frozen
+        assert len(shape_of(db)) <= MAX_RUNS_PER_LEVEL + 2  # and the memtables that were frozen
 
     writer = threading.Thread(target=write)
     db._engine._locks.compaction.run(hold_up_compaction)
@@ -154,7 +154,7 @@ def test_a_thread_that_waits_for_one_job_does_not_wait_for_all():
             done.append(None)
         return len(done) < 500
 
-    worker = Worker("worker", job, print)
+    worker = Worker("worker", job, lambda: None, print)
     worker.start()
     worker.wake()
     for _ in range(40):

@@ -24,7 +24,7 @@ from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, decode_key, encode_key
 from lsmkv.codec.spaces import ALL_KEYS, NamedSpace
 from lsmkv.codec.values import decode_value, encode_value
-from lsmkv.compaction import policy
+from lsmkv.compaction import plan, planner
 from lsmkv.compaction.output import Output, write_run
 from lsmkv.engine import log_format as log
 from lsmkv.engine.log_reader import LogReader
@@ -41,7 +41,7 @@ from lsmkv.table.cache import BlockCache
 from lsmkv.table.frame import CODECS, frame, unframe
 from lsmkv.table.index import Index
 from lsmkv.table.writer import cut_blocks
-from lsmkv.tree import manifest, shape
+from lsmkv.tree import manifest
 from lsmkv.tree.lookup import Counters, Lookup
 from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.memtable_view import sort_memtable
@@ -262,10 +262,9 @@ def fuzz_manifest(data):
     found = outcome(manifest.decode_manifest, wrap(manifest.MANIFEST_MAGIC, data), "manifest")
     if found is not REFUSED:
         assert manifest.decode_manifest(manifest.encode_manifest(found), "manifest") == found
-        runs = shape.renumbered(found.runs, found.settings)
-        policy.next_compaction(runs, found.settings, NOW)
-        if runs:
-            policy.full_compaction(runs, found.settings)
+        steps = planner.Planner().next_steps(found, NOW)
+        for step in steps + planner.full_compaction(found.runs, found.settings):
+            plan.plan_for(step, found.runs, found.settings)
 
 
 def manifest_seeds():
