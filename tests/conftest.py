@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from s3server import s3_server, why_no_server
+from systems import ON_WINDOWS
 
 import lsmkv
+from lsmkv.fs.host import system
 
 pytest.register_assert_rewrite("reference")
 
@@ -22,6 +24,12 @@ settings.register_profile(
     "long", settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if ON_WINDOWS and (mark := item.get_closest_marker("posix")):
+            item.add_marker(pytest.mark.skip(reason=f"Windows has no {mark.args[0]}"))
 
 
 @pytest.fixture
@@ -42,7 +50,7 @@ def db(open_store):
 @pytest.fixture
 def memory_path(tmp_path):
     """For tests that write thousands of tiny tables, and would mostly wait for a disk."""
-    parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else tmp_path
+    parent = "/dev/shm" if not ON_WINDOWS and os.access("/dev/shm", os.W_OK) else tmp_path
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         yield Path(folder)
 
@@ -86,12 +94,12 @@ def clock(monkeypatch):
 @pytest.fixture
 def file_reads(monkeypatch):
     """The size of each read from a file, for stores that are opened with `mmap=False`."""
-    sizes, pread = [], os.pread
+    sizes, read_at = [], system.read_at
 
     def counted(fd, size, at):
-        data = pread(fd, size, at)
+        data = read_at(fd, size, at)
         sizes.append(len(data))
         return data
 
-    monkeypatch.setattr(os, "pread", counted)
+    monkeypatch.setattr(system, "read_at", counted)
     return sizes

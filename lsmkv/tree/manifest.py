@@ -161,19 +161,16 @@ def find_manifest(folder: Folder) -> tuple[Manifest | None, dict[str, bytes]]:
 
 
 def _newest(folder: Folder, copies: dict[str, bytes]) -> Manifest:
-    sound, problems = [], []
+    sound = []
+    problem: tuple[Any, ...] = ("the file is missing", folder.path_of(COPIES[0]))
     for data, name in {data: name for name, data in reversed(copies.items())}.items():
         try:
             sound.append(decode_manifest(data, folder.path_of(name)))
-        except CorruptionError as problem:
-            problems.append(problem)
+        except CorruptionError as error:
+            problem = error.args  # not the error, whose traceback would keep callers' files open
     if sound:
         return max(sound, key=lambda manifest: manifest.generation)
-    raise (
-        problems[-1]
-        if problems
-        else CorruptionError("the file is missing", folder.path_of(COPIES[0]))
-    )
+    raise CorruptionError(*problem)
 
 
 def numbers_of(names: Iterable[str], suffix: str) -> list[int]:

@@ -10,6 +10,7 @@ import pytest
 import lsmkv
 from lsmkv import location
 from lsmkv.backup.copying import back_up
+from lsmkv.fs.host import system
 
 
 def fill(db):
@@ -95,7 +96,7 @@ def test_a_backup_that_fails_at_any_sync_leaves_no_store(db, tmp_path, monkeypat
             if next(calls) == failing:
                 raise OSError(28, "No space left on device")
 
-        monkeypatch.setattr(os, "fsync", fsync)
+        monkeypatch.setattr(system, "sync", fsync)
         try:
             db.backup(copy)
             break

@@ -2,6 +2,7 @@ import os
 import random
 
 import pytest
+from systems import open_descriptors
 
 import lsmkv
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
@@ -31,7 +32,7 @@ def test_scratch_runs_stay_few_however_long_the_input(tmp_path, monkeypatch):
     def pairs():
         for number in range(12_000):
             if number % 500 == 0:
-                open_files.append(len(os.listdir("/dev/fd")))
+                open_files.append(open_descriptors())
             yield number * 7919 % 12_000, number
 
     with lsmkv.open(tmp_path, memtable_bytes=4096) as db:

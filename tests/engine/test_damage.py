@@ -1,15 +1,18 @@
 """Real files that were cut, flipped or deleted, and a real limit on their size."""
 
 import errno
-import resource
 import signal
 from random import Random
 
 import pytest
+from systems import ON_WINDOWS
 from trials import damage
 from trials.children import in_child
 
 import lsmkv
+
+if not ON_WINDOWS:
+    import resource
 
 
 @pytest.fixture
@@ -112,6 +115,7 @@ def test_a_lost_log_is_not_an_empty_store(path, harm):
 
 @pytest.mark.parametrize("background", [False, True])
 @pytest.mark.parametrize("limit_bytes", [20, 3000])
+@pytest.mark.posix("limit on file sizes")
 def test_the_same_handle_writes_again_once_a_file_size_limit_is_lifted(
     path, limit_bytes, background
 ):
@@ -148,6 +152,7 @@ def test_the_same_handle_writes_again_once_a_file_size_limit_is_lifted(
     in_child(work)
 
 
+@pytest.mark.posix("limit on file sizes")
 def test_a_compaction_that_meets_a_file_size_limit_keeps_its_inputs_and_leaves_nothing(path):
     def work():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -1,7 +1,6 @@
 """Ctrl-C, signal handlers, and the many ways in which a store's life can end."""
 
 import gc
-import os
 import subprocess
 import sys
 import threading
@@ -10,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
+from systems import open_descriptors
 from trials import processes
 from trials.disk import Disk
 from trials.simulation import PATH, interrupt_trial, interrupted
@@ -22,6 +22,7 @@ def test_ctrl_c_at_any_place_leaves_the_store_usable():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.posix("timers that send signals")
 def test_a_burst_of_real_signals_leaves_the_store_usable(tmp_path, seed):
     assert processes.signal_trial(seed, tmp_path / "db", signals=30)["signals"] == 30
 
@@ -161,13 +162,9 @@ def test_close_gives_threads_that_read_or_write_a_closed_error(tmp_path, mmap):
         assert found >= {("load", number) for number in range(loads)}
 
 
-def open_files():
-    return len(os.listdir("/dev/fd"))
-
-
 def test_a_dropped_store_gives_back_its_lock_threads_and_files(tmp_path):
     gc.collect()
-    before, files = workers(), open_files()
+    before, files = workers(), open_descriptors()
     gc.disable()
     try:
         for round in range(5):
@@ -176,11 +173,11 @@ def test_a_dropped_store_gives_back_its_lock_threads_and_files(tmp_path):
                 db[key] = key
             del db
             assert workers() <= before
-        held = open_files() - files
+        held = open_descriptors() - files
     finally:
         gc.enable()
     gc.collect()
-    assert open_files() <= files
+    assert open_descriptors() <= files
     assert held <= 0
     assert list(lsmkv.open(tmp_path / "db")) == list(range(500))
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from itertools import count
 from random import Random
 
@@ -12,6 +13,7 @@ from trials.simulation import FAILURES, PATH, Simulation, power_cut_trial
 
 import lsmkv
 from lsmkv import location
+from lsmkv.fs.host import system
 from lsmkv.tree.manifest import COPIES, decode_manifest
 
 
@@ -96,8 +98,7 @@ def test_taking_out_any_one_sync_breaks_a_promise():
 
 def test_the_real_folder_syncs_what_the_simulated_one_does(tmp_path, monkeypatch):
     synced = []
-    monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
-    monkeypatch.setattr(os, "fsync", lambda fd: synced.append(os.fstat(fd).st_ino))
+    monkeypatch.setattr(system, "sync", lambda fd: synced.append(os.fstat(fd).st_ino))
     folder = location.open_folder(tmp_path / "a" / "b")
     folder.make()
     folder.create("file").sync()
@@ -221,7 +222,7 @@ def test_the_next_call_raises_the_failure_of_a_background_flush(disk, call):
     fail_once(disk, "create", ".sst", "before")
     db[2] = b""  # ends the full memtable
     while db._engine.status.failure is None:
-        os.sched_yield()
+        time.sleep(0)
     with pytest.raises(OSError, match="No space"):
         db.put(3, b"") if call == "put" else getattr(db, call)()
     db.close()

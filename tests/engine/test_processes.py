@@ -85,7 +85,7 @@ def test_writers_that_race_to_create_a_store_take_turns(tmp_path, round):
 
     def count_up():
         while not go[0]:
-            os.sched_yield()
+            time.sleep(0)
         for _ in range(15):
             with lsmkv.open(path, lock_timeout=None) as db:
                 db["count"] = db.get("count", 0) + 1
@@ -128,6 +128,7 @@ def test_a_reader_keeps_its_moment_when_the_writer_deletes_its_files(db, open_st
     assert list(reader.values()) == list(range(500))
 
 
+@pytest.mark.posix("modes")
 def test_a_write_protected_copy_after_a_kill_is_read_whole_and_left_alone(path):
     def write():
         db = lsmkv.open(path, memtable_bytes=4096)
@@ -179,6 +180,7 @@ def test_a_folder_of_other_files_is_refused_and_left_alone(tmp_path, names, read
 # Fork
 
 
+@pytest.mark.posix("fork")
 def test_a_forked_child_cannot_use_or_harm_a_writable_store(path, open_store):
     stores = [open_store()]
     stores[0][1] = 1
@@ -197,6 +199,7 @@ def test_a_forked_child_cannot_use_or_harm_a_writable_store(path, open_store):
     stores[0][2] = 2
 
 
+@pytest.mark.posix("fork")
 def test_the_lock_is_free_at_close_however_lately_a_child_was_forked(path):
     for _ in range(20):
         db = lsmkv.open(path)
@@ -205,6 +208,7 @@ def test_the_lock_is_free_at_close_however_lately_a_child_was_forked(path):
             lsmkv.open(path).close()
 
 
+@pytest.mark.posix("fork")
 def test_a_child_that_outlives_its_killed_parent_holds_no_lock(path):
     ready, done = shared_number(), shared_number()
 
@@ -224,6 +228,7 @@ def test_a_child_that_outlives_its_killed_parent_holds_no_lock(path):
         done[0] = 1
 
 
+@pytest.mark.posix("fork")
 def test_a_child_that_unwinds_a_job_deletes_none_of_its_files(db):
     db.update((key, key) for key in range(500))
     db.flush()
@@ -244,6 +249,7 @@ def test_a_child_that_unwinds_a_job_deletes_none_of_its_files(db):
 
 
 @pytest.mark.parametrize("mmap", [True, False])
+@pytest.mark.posix("fork")
 def test_a_read_only_store_works_after_a_fork_among_busy_threads(open_store, mmap):
     db = open_store(compression="lz4")
     db.update((key, bytes(50)) for key in range(300))

@@ -19,6 +19,7 @@ from lsmkv.codec import envelope
 from lsmkv.codec.hashing import checksum
 from lsmkv.filters import BloomFilter, CountingBloomFilter, CuckooFilter, ScalableBloomFilter
 from lsmkv.filters.file import HEADER, MAGIC, MAX_FILE_BYTES, SHAPE, Kind
+from lsmkv.fs.host import system
 
 KINDS = [BloomFilter, ScalableBloomFilter, CountingBloomFilter, CuckooFilter]
 REFUSED = (lsmkv.CorruptionError, lsmkv.FormatError)
@@ -182,19 +183,20 @@ def test_any_file_that_loads_is_a_working_filter(kind, edits):
         assert 0 < loaded.expected_error_rate <= 1
 
 
-@pytest.mark.parametrize("step", ["fsync", "replace"])
+@pytest.mark.parametrize("step", ["sync", "replace"])
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, step):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     path = tmp_path / "seen"
     path.write_bytes(b"old")
-    monkeypatch.setattr(os, step, fail)
+    monkeypatch.setattr(system, step, fail)
     with pytest.raises(OSError, match=r"No space.*seen"):
         sample(BloomFilter).save(path)
     assert (os.listdir(tmp_path), path.read_bytes()) == (["seen"], b"old")
 
 
+@pytest.mark.posix("modes")
 def test_saving_again_keeps_links_and_permissions(tmp_path):
     real, link = tmp_path / "real", tmp_path / "link"
     real.touch(0o600)
@@ -205,6 +207,7 @@ def test_saving_again_keeps_links_and_permissions(tmp_path):
     assert 9 in BloomFilter.from_file(real)
 
 
+@pytest.mark.posix("mkfifo")
 def test_saving_never_replaces_what_is_not_a_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for path in tmp_path, tmp_path / "pipe":

@@ -365,6 +365,7 @@ def test_a_filter_that_was_never_set_up_raises(make):
             call(kind.__new__(kind), "a")
 
 
+@pytest.mark.posix("timers that send signals")
 def test_a_signal_interrupts_an_update_that_runs_no_bytecode():
     def interrupt(*_):
         raise InterruptedError

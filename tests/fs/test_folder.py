@@ -106,6 +106,7 @@ def test_writers_append_after_each_other_and_a_reader_follows(new_folder):
     assert new_folder().sizes() == {"log": 300_002}
 
 
+@pytest.mark.posix("fork")
 def test_shared_words_are_not_a_hole(folder, tmp_path):
     words = folder.shared_words("W", 4096)
     assert (tmp_path / "W").stat().st_blocks * 512 >= 8 * 4096
@@ -113,6 +114,7 @@ def test_shared_words_are_not_a_hole(folder, tmp_path):
     assert words[0] == 2**64 - 1
 
 
+@pytest.mark.posix("fork")
 def test_the_mutex_of_a_killed_holder_is_free_though_its_child_lives(folder):
     ready, done = shared_number(), shared_number()
 
@@ -136,6 +138,7 @@ def test_the_mutex_of_a_killed_holder_is_free_though_its_child_lives(folder):
         done[0] = 1
 
 
+@pytest.mark.posix("fork")
 def test_a_forked_child_neither_holds_nor_frees_what_its_parent_holds(tmp_path):
     folder = location.open_folder(tmp_path / "db")
     folder.make()

@@ -70,6 +70,7 @@ def test_a_daemon_may_redirect_its_streams_after_it_opened_the_store(run, open_s
     assert list(open_store()) == [0, 1]
 
 
+@pytest.mark.posix("flock")
 def test_the_lock_does_not_depend_on_how_the_host_set_up_portalocker(run):
     run("""
         import contextlib, fcntl, lsmkv
@@ -142,8 +143,8 @@ def test_green_threads_run_while_one_waits_for_a_mutex(run):
 
 
 @pytest.mark.parametrize("mmap", [True, False])
+@pytest.mark.posix("ulimit")
 def test_a_store_may_have_more_tables_than_the_process_has_descriptors(run, memory_path, mmap):
-    pytest.importorskip("resource")
     run(f"""
         import glob, os, resource, lsmkv
         resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
@@ -160,8 +161,8 @@ def test_a_store_may_have_more_tables_than_the_process_has_descriptors(run, memo
     """)
 
 
+@pytest.mark.posix("ulimit")
 def test_300_stores_are_open_at_once_under_the_usual_limit(run, memory_path):
-    pytest.importorskip("resource")
     run(f"""
         import os, resource, lsmkv
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
@@ -210,11 +211,13 @@ def fork_inside(function, seen):
 @pytest.mark.twins
 @pytest.mark.skipif(lsmkv.compiled, reason="a compiled add takes no lock")
 @pytest.mark.parametrize("kind", [BloomFilter, CountingBloomFilter, CuckooFilter])
+@pytest.mark.posix("fork")
 def test_a_filter_works_in_a_child_that_was_forked_during_an_add(kind):
     fork_inside("_insert", kind(100))
 
 
 @pytest.mark.twins
+@pytest.mark.posix("fork")
 def test_a_scalable_filter_works_in_a_child_that_was_forked_as_it_grew():
     fork_inside("_next_shape", ScalableBloomFilter())
 

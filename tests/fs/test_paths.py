@@ -33,6 +33,7 @@ def churn(db):
     db["last"] = 1
 
 
+@pytest.mark.posix("way to move or delete what is open")
 def test_deleting_the_lock_file_lets_no_second_writer_in(path, db):
     (path / "LOCK").unlink()
     with pytest.raises(lsmkv.LockedError):
@@ -42,8 +43,10 @@ def test_deleting_the_lock_file_lets_no_second_writer_in(path, db):
     assert contents(path) == {1: 1}
 
 
+@pytest.mark.posix("flock")
 def test_a_writer_that_locks_only_the_file_is_kept_out_and_keeps_us_out(path, db):
-    fcntl = pytest.importorskip("fcntl")
+    import fcntl
+
     with open(path / "LOCK") as file:
         with pytest.raises(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -53,6 +56,7 @@ def test_a_writer_that_locks_only_the_file_is_kept_out_and_keeps_us_out(path, db
             lsmkv.open(path)
 
 
+@pytest.mark.posix("way to move or delete what is open")
 def test_a_writer_follows_its_folder_and_leaves_the_one_in_its_place_alone(path, db, tmp_path):
     db["first"] = 1
     path.rename(tmp_path / "moved")
@@ -64,6 +68,7 @@ def test_a_writer_follows_its_folder_and_leaves_the_one_in_its_place_alone(path,
     assert len(contents(tmp_path / "moved")) == 52
 
 
+@pytest.mark.posix("way to move or delete what is open")
 def test_a_reader_follows_its_folder(path, db, open_store, tmp_path):
     reader = open_store(readonly=True)
     db["first"] = 1
@@ -74,6 +79,7 @@ def test_a_reader_follows_its_folder(path, db, open_store, tmp_path):
     assert list(reader) == ["first"]
 
 
+@pytest.mark.posix("way to move or delete what is open")
 def test_a_writer_whose_folder_was_deleted_leaves_its_successor_alone(path):
     db = lsmkv.open(path, background=False)
     db["first"] = 1
@@ -87,6 +93,7 @@ def test_a_writer_whose_folder_was_deleted_leaves_its_successor_alone(path):
 
 @pytest.mark.parametrize("call", ["sync", "flush"])
 @pytest.mark.parametrize("whole_folder", [True, False])
+@pytest.mark.posix("way to move or delete what is open")
 def test_a_deleted_store_makes_nothing_durable(path, call, whole_folder):
     db = lsmkv.open(path, background=False)
     db[1] = 1
@@ -157,6 +164,7 @@ def modes(path):
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o640])
+@pytest.mark.posix("modes")
 def test_new_files_are_as_private_as_the_store(path, db, usual_umask, mode):
     for file in path.iterdir():
         file.chmod(mode)
@@ -166,6 +174,7 @@ def test_new_files_are_as_private_as_the_store(path, db, usual_umask, mode):
 
 
 @pytest.mark.parametrize("private", ["the files", "the folder"])
+@pytest.mark.posix("modes")
 def test_a_backup_or_a_repair_is_as_private_as_its_source(path, db, usual_umask, private, tmp_path):
     churn(db)
     for file in path.iterdir() if private == "the files" else [path]:
@@ -176,6 +185,7 @@ def test_a_backup_or_a_repair_is_as_private_as_its_source(path, db, usual_umask,
 
 
 @pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="needs root")
+@pytest.mark.posix("modes")
 def test_root_leaves_a_private_store_to_its_owner_and_its_group(path, db, usual_umask):
     for file in path.iterdir():
         file.chmod(0o640)
@@ -185,6 +195,7 @@ def test_root_leaves_a_private_store_to_its_owner_and_its_group(path, db, usual_
 
 
 @pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="needs root")
+@pytest.mark.posix("modes")
 def test_a_writer_outside_the_stores_group_does_not_admit_its_own(path, db, usual_umask):
     db.close()
     for file in [path, *path.iterdir()]:
@@ -216,6 +227,7 @@ def refuse_folders(real, code):
     )
 
 
+@pytest.mark.posix("fsync of its own")
 def test_fsync_stands_in_where_a_full_sync_is_not_supported(path, monkeypatch):
     synced = []
     monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
@@ -229,6 +241,7 @@ def test_fsync_stands_in_where_a_full_sync_is_not_supported(path, monkeypatch):
         lsmkv.open(path / "other")
 
 
+@pytest.mark.posix("fsync of its own")
 def test_a_file_system_that_syncs_no_folder_takes_a_store(path, monkeypatch):
     monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
     real = os.fsync
@@ -260,6 +273,7 @@ def test_a_crashed_store_opens_on_a_full_disk_and_takes_writes_later(path, monke
     assert contents(path) == {1: 1}
 
 
+@pytest.mark.posix("flock")
 def test_a_file_system_with_no_locks_gives_an_oserror(path, monkeypatch):
     monkeypatch.setattr("fcntl.flock", refuse(errno.ENOLCK))
     with pytest.raises(OSError, match="LOCK") as raised:
@@ -267,8 +281,10 @@ def test_a_file_system_with_no_locks_gives_an_oserror(path, monkeypatch):
     assert raised.value.errno == errno.ENOLCK
 
 
+@pytest.mark.posix("flock")
 def test_a_file_system_that_locks_only_files_has_one_writer(path, monkeypatch):
-    fcntl = pytest.importorskip("fcntl")
+    import fcntl
+
     monkeypatch.setattr(fcntl, "flock", refuse_folders(fcntl.flock, errno.EBADF))
     with lsmkv.open(path), pytest.raises(lsmkv.LockedError):
         lsmkv.open(path)

@@ -13,6 +13,7 @@ import pytest
 from hosts import object_host, sftp_host
 
 import lsmkv
+from lsmkv.fs.host import system
 
 PAIRS = {f"key {number:04}": number for number in range(600)}
 
@@ -161,6 +162,7 @@ def test_a_failed_name_lookup_is_no_missing_store(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("way", ["web", "s3"])
+@pytest.mark.posix("fork")
 def test_a_handle_works_in_a_forked_child(host, way):
     url, options = getattr(host, way)
     db = lsmkv.open(url, readonly=True, storage_options=options)
@@ -249,9 +251,7 @@ def test_a_place_that_cannot_be_listed_is_not_taken_for_empty(source, host):
 def test_a_backup_to_a_file_url_is_synced(source, tmp_path, monkeypatch):
     pytest.importorskip("fsspec")
     synced = set()
-    for call in {"fsync", "fdatasync"} & set(dir(os)):
-        monkeypatch.setattr(os, call, lambda fd: synced.add(os.fstat(fd).st_ino))
-    monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
+    monkeypatch.setattr(system, "sync", lambda fd: synced.add(os.fstat(fd).st_ino))
     source.backup(f"file://{tmp_path}/new/copy")
     copy = tmp_path / "new" / "copy"
     needed = [tmp_path, copy.parent, copy, *copy.glob("*.sst"), *copy.glob("MANIFEST*")]

@@ -189,7 +189,8 @@ def test_the_predicted_false_positives_are_those_that_happen(open_store):
 def test_stats_read_no_table(open_store, tmp_path):
     with open_store(memtable_bytes=4096, background=False) as db:
         churn(db, 500)
-    before = open_store(readonly=True).stats()
+    with open_store(readonly=True) as reader:
+        before = reader.stats()
     for table in (tmp_path / "db").glob("*.sst"):
         table.write_bytes(bytes(table.stat().st_size))
     assert open_store(readonly=True).stats() == before

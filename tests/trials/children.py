@@ -1,27 +1,41 @@
-"""Forked processes for the trials: they start at once, where a new interpreter takes a while."""
+"""Other processes for the trials.
+
+They are forked, and so start at once. Windows has no fork: there the work is pickled, and a new
+interpreter runs it.
+"""
 
 import mmap
 import os
+import pickle
 import signal
+import subprocess
+import sys
 import traceback
+import uuid
 from contextlib import suppress
 
+KILLED = -9  # the status of a child that `kill` has ended
 
-class Child:
+
+def run_and_exit(work):
+    status = 1
+    try:
+        work()
+        status = 0
+    except BaseException:
+        os.write(2, traceback.format_exc().encode())
+    finally:
+        os._exit(status)
+
+
+class ForkedChild:
     """Runs `work` and ends with no cleanup. The `with` block kills it if it is still there."""
 
     def __init__(self, work):
         self.status = None
         self.pid = os.fork()
         if self.pid == 0:
-            status = 1
-            try:
-                work()
-                status = 0
-            except BaseException:
-                os.write(2, traceback.format_exc().encode())
-            finally:
-                os._exit(status)
+            run_and_exit(work)
 
     def wait(self):
         """Its exit status, or minus the signal that ended it."""
@@ -49,11 +63,66 @@ class Child:
         self.kill()
 
 
+class SpawnedChild(ForkedChild):
+    PROGRAM = (
+        "import pickle, sys; sys.path[:], job = pickle.load(sys.stdin.buffer); "
+        "run, work = pickle.loads(job); run(work)"
+    )
+
+    def __init__(self, work):
+        import cloudpickle
+
+        self.status, self._work = None, work  # which keeps its shared numbers alive
+        job = cloudpickle.dumps((run_and_exit, work))
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", self.PROGRAM], stdin=subprocess.PIPE
+        )
+        self.pid = self._process.pid
+        with self._process.stdin as pipe:
+            pickle.dump((sys.path, job), pipe)
+
+    def wait(self):
+        if self.status is None:
+            self.status = self._process.wait()
+        return self.status
+
+    def is_alive(self):
+        return self._process.poll() is None
+
+    def kill(self):
+        if self.is_alive():
+            self._process.kill()  # TerminateProcess
+            self._process.wait()
+            self.status = KILLED
+        return self.wait()
+
+
+class NamedNumber:
+    """Memory that Windows shares by name, so that it can be pickled."""
+
+    def __init__(self, name):
+        self._name, self._words = name, memoryview(mmap.mmap(-1, 8, tagname=name)).cast("q")
+
+    def __getitem__(self, index):
+        return self._words[index]
+
+    def __setitem__(self, index, value):
+        self._words[index] = value
+
+    def __reduce__(self):
+        return NamedNumber, (self._name,)
+
+
+Child = ForkedChild if hasattr(os, "fork") else SpawnedChild
+
+
 def in_child(work):
     with Child(work) as child:
         assert child.wait() == 0, "the child failed"
 
 
 def shared_number():
-    """A list of one int, which a child that is forked later shares."""
+    """A list of one int, which a child that is started later shares."""
+    if Child is SpawnedChild:
+        return NamedNumber(f"lsmkv-{uuid.uuid4()}")
     return memoryview(mmap.mmap(-1, 8)).cast("q")

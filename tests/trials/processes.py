@@ -9,7 +9,7 @@ from random import Random
 
 import lsmkv
 
-from .children import Child, shared_number
+from .children import KILLED, Child, shared_number
 from .simulation import check
 from .writes import random_write
 
@@ -57,7 +57,7 @@ def kill_trial(seed, path, kills=10):
             while returned[0] < least and child.is_alive():
                 time.sleep(0.001)
             time.sleep(0.01 * random.random())
-            assert child.kill() == -signal.SIGKILL, "the writer ended by itself"
+            assert child.kill() == KILLED, "the writer ended by itself"
         states = [state, *(w.after for w in islice(writes_from(state, own_seed), returned[0] + 1))]
         with lsmkv.open(path, readonly=True) as db:
             state = check(db, states[-2:], "the store after a kill")
@@ -152,5 +152,5 @@ def reader_trial(seed, path, opens=100):
                 db.refresh()
                 time.sleep(0.002)  # so that the writer deletes files that this reader has open
                 look(db, least)
-        assert child.kill() == -signal.SIGKILL, "the writer ended by itself"
+        assert child.kill() == KILLED, "the writer ended by itself"
     return Counter({"opens": opens, "moments seen": len(moments)})

@@ -1,7 +1,6 @@
 """A mixed load on several threads. Memory, open files and disk use must level off."""
 
 import os
-import resource
 import sys
 import threading
 import time
@@ -58,6 +57,8 @@ def scan(db, random, path):
 
 
 def measure(path):
+    import resource  # which Windows lacks, so the other trials must not need it
+
     disk_bytes = 0
     for entry in os.scandir(path):
         with suppress(FileNotFoundError):

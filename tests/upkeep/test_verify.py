@@ -1,7 +1,6 @@
 """`verify` finds any damage, names the file, and raises no false alarm."""
 
 import errno
-import os
 import pickle
 import threading
 from dataclasses import replace
@@ -13,6 +12,7 @@ from harm import build, files_of, flip, largest_table
 import lsmkv
 from lsmkv import location
 from lsmkv.codec.keys import encode_key
+from lsmkv.fs.host import system
 from lsmkv.table import writer
 from lsmkv.table.block import pack_block
 from lsmkv.table.filters.bloom import Bloom
@@ -146,14 +146,14 @@ def test_nothing_is_unpickled(open_store, tmp_path, monkeypatch):
 
 def test_a_sector_that_cannot_be_read_is_a_problem(tmp_path, monkeypatch):
     build(path := tmp_path / "db")
-    pread = os.pread
+    read_at = system.read_at
 
     def failing(fd, size, offset):
         if offset <= 100 < offset + size:
             raise OSError(errno.EIO, "Input/output error")
-        return pread(fd, size, offset)
+        return read_at(fd, size, offset)
 
-    monkeypatch.setattr(os, "pread", failing)
+    monkeypatch.setattr(system, "read_at", failing)
     assert "the disk cannot read it" in lsmkv.verify(path).problems[0]
 
 

@@ -155,16 +155,17 @@ def test_keys_and_values_stay_text_and_nothing_is_unpickled(open_store, tmp_path
 def test_what_is_no_file_of_ours_is_refused_with_the_reason(files, dump, tmp_path):
     (tmp_path / "notes.txt").write_text("lsmkv notes")
     (tmp_path / "empty").touch()
-    os.mkfifo(tmp_path / "pipe")
     (tmp_path / "newer").write_bytes(wrap(b"lsmkvSST", version=99))
     reasons = {
         "notes.txt": "is not a table, log, manifest or filter",
         "empty": "is not a table, log, manifest or filter",
         "missing": "No such file",
-        "pipe": "is not an ordinary file",
         "none": "is a folder",
         "newer": "a newer version",
     }
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "pipe")
+        reasons["pipe"] = "is not an ordinary file"
     for name, reason in reasons.items():
         status, _, err = dump(tmp_path / name)
         assert (status, reason in err) == (2, True), name
