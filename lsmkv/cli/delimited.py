@@ -11,6 +11,7 @@ from unicodedata import normalize
 from lsmkv._text import short_repr
 from lsmkv.cli.source import Source
 
+MAX_CELL_CHARS = 2**31 - 1  # the csv module keeps its limit in a C long: 32 bits on Windows
 SEPARATORS = "\t,;|"
 NO_NEED_TO_QUOTE = re.compile(r'[^\t,;"]+\Z')
 QUOTES_AS_TEXT = "--no-quoting reads quotes as text"
@@ -110,7 +111,7 @@ def _reader(source: Source, lines: Iterable[str], separator: str, **options: boo
 
 def _first_rows(source: Source, separator: str) -> Iterator[Row]:
     """The filled rows of the file's head, read leniently, as the separator may be a wrong one."""
-    csv.field_size_limit(2**31 - 1)  # the head is in memory already
+    csv.field_size_limit(MAX_CELL_CHARS)  # the head is in memory already
     reader = _reader(source, source.head, separator, skipinitialspace=True)
     number = 1
     for cells in reader:
@@ -162,7 +163,8 @@ def _column_names(source: Source, header: Row) -> list[str]:
 def _rows(source: Source, separator: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
     """The line number and the cells of each row that is not empty, from `first_line` on."""
     spaced = _is_typed_with_spaces(_reader(source, source.head[first_line - 1 :], separator))
-    csv.field_size_limit(source.max_line_chars)  # or an open quote would swallow the whole file
+    # Without a limit, an open quote would swallow the whole file.
+    csv.field_size_limit(min(source.max_line_chars, MAX_CELL_CHARS))
     line = ""  # the last that the reader took
     lines = (line := each for each in islice(source.lines(), first_line - 1, None))
     reader = _reader(source, lines, separator, skipinitialspace=spaced, strict=True)

@@ -205,6 +205,7 @@ def test_a_filter_is_built_from_a_packed_file(run):
 # Arguments
 
 
+@pytest.mark.posix("arguments that are bytes")
 def test_an_argument_in_an_ascii_locale_is_the_same_text_as_in_a_file(run, load):
     load("näme,n\nZoë,1\n", "--key", "näme")
     Path("words").write_text("Zoë\n", encoding="utf-8")

@@ -186,6 +186,7 @@ def test_bad_input_is_one_line_and_changes_nothing(load, data, options, message)
 
 
 @pytest.mark.parametrize("store", ["a/b/db", "empty", "link"])
+@pytest.mark.posix("symbolic links for ordinary users")
 def test_a_new_store_goes_where_it_was_asked_for(load, store):
     os.mkdir("empty")
     os.symlink("elsewhere", "link")

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import random
 import re
 import shlex
@@ -115,7 +116,9 @@ def test_a_folder_that_holds_something_is_refused_and_left_alone(short_run, hold
 
 def test_a_file_is_refused_and_left_alone(short_run):
     Path("notes").write_text("keep")
-    assert short_run("notes") == (2, "", "lsmkv: notes: Not a directory\n")
+    with pytest.raises(NotADirectoryError) as refusal:  # each system has its own words for it
+        os.listdir("notes")
+    assert short_run("notes") == (2, "", f"lsmkv: notes: {refusal.value.strerror}\n")
     assert Path("notes").read_text() == "keep"
 
 

@@ -74,6 +74,7 @@ def test_a_missing_store_is_an_error_and_is_not_created(run, tmp_path, command):
     assert (status, out, "no store" in err, list(tmp_path.iterdir())) == (2, "", True, [])
 
 
+@pytest.mark.posix("symbolic links for ordinary users")
 def test_a_page_never_replaces_a_file_of_the_store(db, run, tmp_path):
     before = (tmp_path / "db" / "MANIFEST").read_bytes()
     (tmp_path / "link.html").symlink_to("db/MANIFEST")

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import threading
 from itertools import count, takewhile
@@ -136,6 +137,28 @@ def test_green_threads_run_while_one_waits_for_a_mutex(run):
         theirs.acquire()
         gevent.spawn_later(0.01, theirs.release)
         assert ours.acquire()
+    """)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs Python 3.14t")
+@pytest.mark.parametrize("gil", ["", "0"], ids=["by default", "forced off"])
+def test_threads_are_safe_with_no_gil_and_the_import_leaves_it_off(run, monkeypatch, gil):
+    monkeypatch.setenv("PYTHON_GIL", gil)
+    run("""
+        import sys, lsmkv
+        from concurrent.futures import ThreadPoolExecutor
+
+        def work(name):
+            for number in range(1500):
+                db[name, number % 100] = number
+                assert db[name, number % 100] == number
+                if number % 100 == 99:
+                    found = [value for _, value in db.scan(prefix=(name,))]
+                    assert found == list(range(number - 99, number + 1))
+
+        with lsmkv.open("db", memtable_bytes=30_000, compression="zstd") as db:
+            list(ThreadPoolExecutor(4).map(work, "abcd"))
+        assert not sys._is_gil_enabled() and not lsmkv.compiled
     """)
 
 
