@@ -1,5 +1,7 @@
 """Which keys a mapping has: all of the store's, or those of one namespace."""
 
+from typing import Protocol
+
 from lsmkv.codec.keys import (
     AFTER_ALL,
     Key,
@@ -12,30 +14,31 @@ from lsmkv.codec.keys import (
 from lsmkv.errors import CorruptionError
 
 
-class KeySpace:
-    """All keys, each standing for itself."""
+class KeySpace(Protocol):
+    """How a mapping's keys become the engine's, and back."""
+
+    names: tuple[Key, ...]
+
+    def encode(self, key: Key, /) -> bytes: ...
+
+    def decode(self, encoded: bytes, /) -> Key: ...
+
+    def bounds(self, start: Key, stop: Key, prefix: Key, /) -> tuple[bytes, bytes]: ...
+
+
+class AllKeys:
+    """Each key stands for itself."""
 
     names: tuple[Key, ...] = ()
-
-    def encode(self, key: Key) -> bytes:
-        return encode_key(key)
-
-    def decode(self, encoded: bytes) -> Key:
-        return decode_key(encoded)
-
-    def bounds(self, start: Key, stop: Key, prefix: Key) -> tuple[bytes, bytes]:
-        """As `key_range`."""
-        return key_range(start, stop, prefix)
-
-    def holds(self, encoded: bytes) -> bool:
-        """Whether a key that lies within this space's bounds is one of its own."""
-        return True
+    encode = staticmethod(encode_key)
+    decode = staticmethod(decode_key)
+    bounds = staticmethod(key_range)
 
 
-ALL_KEYS = KeySpace()
+ALL_KEYS = AllKeys()
 
 
-class NamedSpace(KeySpace):
+class NamedSpace:
     """The keys `(name, k)`, each known as `k`. Inside another namespace, `(outer, (name, k))`.
 
     >>> users = NamedSpace(ALL_KEYS, "users")
@@ -44,7 +47,7 @@ class NamedSpace(KeySpace):
     """
 
     def __init__(self, outer: KeySpace, name: Key) -> None:
-        self.names = (*outer.names, name)
+        self.names: tuple[Key, ...] = (*outer.names, name)
         # Each key is the same head, then `k` as an element, then the ends of the inner tuples.
         self.tail_bytes = len(outer.names)
         self.head = self.encode(0)[: -1 - self.tail_bytes]  # 0 takes one byte
@@ -71,7 +74,7 @@ class NamedSpace(KeySpace):
         return max(low, stem), min(high, prefix_end(stem, prefix))
 
     def holds(self, encoded: bytes) -> bool:
-        """A longer tuple, such as `(name, k, more)`, sorts among this space's keys and is none."""
+        """Whether a key within its bounds is its own. `(name, k, more)` lies there, and is not."""
         try:
             return element_end(encoded, len(self.head)) + self.tail_bytes == len(encoded)
         except (IndexError, ValueError) as error:

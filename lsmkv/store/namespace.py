@@ -12,7 +12,7 @@ from typing import Any, Self
 from lsmkv._twins import hot_methods
 from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.codec.keys import Key
-from lsmkv.codec.spaces import ALL_KEYS, KeySpace, NamedSpace
+from lsmkv.codec.spaces import ALL_KEYS, NamedSpace
 from lsmkv.engine.write_batch import WriteBatch
 from lsmkv.store.arguments import Pairs, check_has_bound, pairs_of
 from lsmkv.store.expiry import TimeToLive
@@ -31,7 +31,7 @@ class _Named:
         self._parent, self._name = parent, name
         is_nested = isinstance(parent, _Named)
         self._root: Any = parent._root if is_nested else parent
-        self._space: KeySpace = NamedSpace(parent._space if is_nested else ALL_KEYS, name)
+        self._space: NamedSpace = NamedSpace(parent._space if is_nested else ALL_KEYS, name)
 
     def namespace(self, name: Key) -> Self:
         """A namespace inside this one."""
@@ -43,6 +43,8 @@ class _Named:
 
 class _Reads(_Named, Reading):
     """`Reading` does the rest, with keys encoded by `_space`."""
+
+    _space: NamedSpace
 
     def __init__(self, parent: Any, name: Key) -> None:
         super().__init__(parent, name)

@@ -8,7 +8,7 @@ from typing import Any
 
 from lsmkv.codec.entries import NEVER, deadline_of
 from lsmkv.codec.keys import Key, just_after
-from lsmkv.codec.spaces import ALL_KEYS, KeySpace
+from lsmkv.codec.spaces import ALL_KEYS, KeySpace, NamedSpace
 from lsmkv.codec.values import Serializer, decode_value
 from lsmkv.engine.status import Status
 from lsmkv.store.scan import KEYS, PAIRS, VALUES, Scan, most_rows
@@ -132,7 +132,7 @@ class Reading(Mapping[Key, Any]):
             seen = self._space.encode(after)
             low, high = (low, min(high, seen)) if reverse else (max(low, just_after(seen)), high)
         mergers = self._view().mergers(low, high, bool(reverse))
-        space = None if self._space is ALL_KEYS else self._space
+        space = self._space if isinstance(self._space, NamedSpace) else None
         return Scan(mergers, part, self._serializer, self._status, space, most_rows(limit))
 
     def __iter__(self) -> Iterator[Any]:

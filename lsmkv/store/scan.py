@@ -7,24 +7,26 @@ from itertools import chain, islice
 from typing import Any, Self
 
 from lsmkv._twins import twin
-from lsmkv.codec.spaces import ALL_KEYS, KeySpace
+from lsmkv.codec.keys import decode_key
+from lsmkv.codec.spaces import NamedSpace
 from lsmkv.codec.values import Serializer, decode_value
 from lsmkv.engine.status import Status
 from lsmkv.errors import ClosedError
 from lsmkv.tree.merge import Merger, Row
 
 KEYS, VALUES, PAIRS = 1, 2, 3
+NO_LIMIT = sys.maxsize
 
 
 def most_rows(limit: int | None) -> int:
     """A caller's `limit`, checked."""
     if limit is None:
-        return sys.maxsize
+        return NO_LIMIT
     if not hasattr(limit, "__index__"):
         raise TypeError(f"limit must be an int or None, not {type(limit).__name__}")
     if limit < 0:
         raise ValueError(f"limit must be zero or more, not {limit}")
-    return min(operator.index(limit), sys.maxsize)
+    return min(operator.index(limit), NO_LIMIT)
 
 
 @twin
@@ -41,28 +43,29 @@ class Scan:
         part: int,
         serializer: Serializer | None,
         status: Status,
-        space: KeySpace | None = None,
-        limit: int = sys.maxsize,
+        space: NamedSpace | None = None,
+        limit: int = NO_LIMIT,
     ) -> None:
         self._part, self._serializer, self._status = part, serializer, status
-        self._space = space or ALL_KEYS
+        self._decode_key = decode_key if space is None else space.decode
         self._error: BaseException | None = None
         rows: Iterator[Row] = chain.from_iterable(mergers)
         if space is not None:
             rows = filter(lambda row: space.holds(row[0]), rows)
-        self._rows: Iterator[Row] = islice(rows, limit)
+        self._rows: Iterator[Row] = rows if limit == NO_LIMIT else islice(rows, limit)
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        self._check()
+        if self._error is not None or not self._status.can_read:
+            self._check()
         try:
             key, entry = next(self._rows)
             if self._part == KEYS:
-                return self._space.decode(key)
+                return self._decode_key(key)
             value = decode_value(entry, self._serializer)
-            return value if self._part == VALUES else (self._space.decode(key), value)
+            return value if self._part == VALUES else (self._decode_key(key), value)
         except StopIteration:
             raise
         except BaseException as error:

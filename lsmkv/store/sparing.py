@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lsmkv.codec.entries import RANGE_DELETE
 from lsmkv.codec.keys import just_after
-from lsmkv.codec.spaces import KeySpace
+from lsmkv.codec.spaces import NamedSpace
 from lsmkv.engine.engine import Engine
 from lsmkv.engine.status import Status
 from lsmkv.engine.write_batch import WriteBatch
@@ -23,7 +23,7 @@ from lsmkv.tree.view import TransactionView, View
 class Deletion(NamedTuple):
     """Of the keys of `space` from `low` up to `high`."""
 
-    space: KeySpace
+    space: NamedSpace
     low: bytes
     high: bytes
 
