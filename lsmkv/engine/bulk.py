@@ -6,7 +6,7 @@ one run. Each row is written about twice, where the log and the levels would wri
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -128,11 +128,10 @@ def bulk_load(
 def _load_as_one_run(
     manifest: Manifest, output: Output, rows: Iterable[Row]
 ) -> tuple[int, VersionEdit]:
-    sorter = Sorter(output, manifest.settings.memtable_bytes * 3 // 2)
-    for block in sorter.chunks(rows):
-        sorter.add(block)
-    tables = _merge(manifest, sorter, output)
-    sorter.close()
+    with closing(Sorter(output, manifest.settings.memtable_bytes * 3 // 2)) as sorter:
+        for block in sorter.chunks(rows):
+            sorter.add(block)
+        tables = _merge(manifest, sorter, output)
     return sorter.rows_read, _ingest(tables, sorter.data_bytes, sorter.written_bytes)
 
 

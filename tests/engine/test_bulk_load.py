@@ -2,7 +2,7 @@ import os
 import random
 
 import pytest
-from systems import open_descriptors
+from systems import ON_WINDOWS, open_descriptors
 
 import lsmkv
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
@@ -73,6 +73,8 @@ def test_closing_the_store_ends_a_load_before_it_touches_another_file(tmp_path):
 
     with pytest.raises(lsmkv.ClosedError):
         db.bulk_load(pairs())
+    if ON_WINDOWS:  # where the scratch tables could not be deleted while the load had them open
+        lsmkv.open(tmp_path).close()
     assert sorted(os.listdir(tmp_path)) == ["LOCK", "MANIFEST", "MANIFEST.copy"]
 
 

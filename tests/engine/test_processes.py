@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from fractions import Fraction
 
 import pytest
+from systems import ON_WINDOWS
 from trials import processes, races
 from trials.children import Child, in_child, shared_number
 
@@ -62,8 +63,9 @@ def test_the_lock_of_a_killed_writer_is_free(path):
 
 def test_a_second_open_in_one_process_leaves_the_first_its_lock(path, open_store, tmp_path):
     db = open_store()
-    (tmp_path / "link").symlink_to(path)
-    for second in [path, tmp_path / "link"]:
+    if not ON_WINDOWS:
+        (tmp_path / "link").symlink_to(path)
+    for second in [path, tmp_path / ("DB" if ON_WINDOWS else "link")]:
         assert_locked(second)
     in_child(lambda: assert_locked(path))
     db[1] = 1

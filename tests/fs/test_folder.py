@@ -101,7 +101,7 @@ def test_writers_append_after_each_other_and_a_reader_follows(new_folder):
     assert reader.read_from(1) == b"b" + b"c" * 300_000 and reader.read_from(10**6) == b""
     with pytest.raises(FileExistsError):
         new_folder().create("log", exclusive=True)
-    with pytest.raises(FileNotFoundError, match=r"db.missing"):
+    with pytest.raises(FileNotFoundError, match=r"db.+missing"):
         new_folder().append_to("missing")
     assert new_folder().sizes() == {"log": 300_002}
 
