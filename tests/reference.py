@@ -97,7 +97,7 @@ def check_tree(db):
     """The rules that lookups and compactions rely on, checked against the tables' real rows."""
     runs = db._engine.version().runs
     for newer, older in pairwise(runs):
-        assert newer.level < older.level or newer.level == older.level == 0
+        assert newer.level <= older.level
     for run in runs:
         assert run.tables
         assert all(left.info.limit <= right.info.smallest for left, right in pairwise(run.tables))

@@ -1,10 +1,11 @@
 """The compactions that the engine does under every policy, once the policy has none to ask for."""
 
 import math
+from collections import Counter
 from itertools import pairwise
 
 from lsmkv.compaction.interface import Merge, Table, Tree
-from lsmkv.compaction.leveled import push_down, runs_under
+from lsmkv.compaction.leveled import LEVEL_0_RUNS, push_down, runs_under
 from lsmkv.tree import shape as shapes
 from lsmkv.tree.settings import Settings
 
@@ -19,6 +20,16 @@ def for_deletes(tree: Tree) -> Merge | None:
             under = [t for run in runs_under(tree, tables[-1]) for t in run.overlapping(tables)]
             if deletes >= DEAD_SHARE * sum(table.entries for table in tables + under):
                 return push_down(tree, tables, "many deletes")
+    return _for_deletes_over_copies(tree)
+
+
+def _for_deletes_over_copies(tree: Tree) -> Merge | None:
+    """Where levels hold many runs, each may have a copy of a key, and one delete frees them all."""
+    runs_in = Counter(run.level for run in tree.runs)
+    is_tiered = runs_in.pop(0, 0) >= LEVEL_0_RUNS or any(runs > 1 for runs in runs_in.values())
+    largest = max((run.entries for run in tree.runs), default=0)
+    if is_tiered and 2 * delete_count(tree.tables) > largest:
+        return Merge(tree.runs, max(tree.depth, 1), "many deletes")
     return None
 
 

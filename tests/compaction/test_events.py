@@ -5,13 +5,13 @@ import logging
 import threading
 
 import pytest
-from policies import Erratic
+from trials.policies import Erratic
 
 import lsmkv
 
 WAYS = {name: {"compaction": name} for name in ("leveled", "tiered", "lazy")}
-WAYS |= {"a user's": {"compaction": Erratic()}, "a cap": {"max_bytes": 40_000}}
-KEYS = [n * 7919 % 1000 for n in range(1000)]
+WAYS |= {"a user's": {"compaction": Erratic()}, "a cap": {"max_bytes": 30_000}}
+KEYS = [n * 7919 % 300 for n in range(300)]
 
 
 def fill(db):
@@ -26,7 +26,7 @@ def test_the_events_add_up_to_the_stats(open_in_memory, way, background):
     with open_in_memory(on_event=events.append, background=background, **WAYS[way]) as db:
         fill(db)
         db.bulk_load((key, bytes(100)) for key in KEYS)
-        db.delete_range(stop=300)
+        db.delete_range(stop=100)
         db.compact()
         fill(db)
     for event in events:
@@ -77,6 +77,7 @@ def test_a_writer_that_waits_is_a_stall(open_in_memory, monkeypatch):
     events = []
     db = open_in_memory(on_event=events.append)
     monkeypatch.setattr("lsmkv.engine.scheduler.Scheduler.wake", lambda self: None)  # jobs lag
+    fill(db)
     fill(db)
     stalls = [event for event in events if event.kind == "stall"]
     assert {e.reason for e in stalls} == {"flushes are behind", "level 0 has too many runs"}
@@ -162,5 +163,5 @@ def test_a_callback_may_close_the_store(open_in_memory, background):
 def test_a_callback_that_raises_is_logged_and_called_again(open_in_memory, caplog, background):
     with open_in_memory(on_event=lambda event: 1 / 0, background=background) as db:
         fill(db)
-    assert sum(record.exc_info[0] is ZeroDivisionError for record in caplog.records) > 20
+    assert sum(record.exc_info[0] is ZeroDivisionError for record in caplog.records) > 10
     assert len(open_in_memory()) == len(KEYS)

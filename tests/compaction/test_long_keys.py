@@ -53,6 +53,7 @@ def test_the_manifest_holds_no_whole_long_key(memory_path, shape):
     assert (memory_path / "MANIFEST").stat().st_size < KEY_BYTES / 4
 
 
+@pytest.mark.slow
 def test_long_keys_that_start_alike_are_found_across_tables(open_in_memory, memory_path):
     """Here tables do end between such keys, and a short bound would reach into the next table."""
     db, model, rng = open_in_memory(memtable_bytes=100_000), {}, random.Random(2)

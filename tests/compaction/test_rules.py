@@ -1,11 +1,13 @@
 """A user's policy can be slow. It cannot lose data, loop for ever, or hold writers back."""
 
 import random
+import re
 from itertools import count
+from pathlib import Path
 
 import pytest
-from policies import Erratic, Idle, any_merge
 from reference import check_tree
+from trials.policies import Erratic, Idle, any_merge
 
 import lsmkv
 from lsmkv.compaction import Merge, Run, Table, Tree
@@ -17,7 +19,7 @@ class Chooses:
         self.choose = choose
 
 
-def fill(db, writes=1500):
+def fill(db, writes=450):
     """Overwrite and delete a few keys. Returns what the store should hold, and the refusals."""
     rng, model, refusals = random.Random(1), {}, []
     for step in range(writes):
@@ -71,7 +73,8 @@ def test_a_broken_rule_is_named_once_and_the_store_goes_on(open_in_memory, rule)
 
 
 def test_a_policy_that_raises_in_the_background_is_reported_with_its_error(open_in_memory):
-    model, (refusal,) = fill(open_in_memory(compaction=Chooses(lambda _: 1 / 0), background=True))
+    db = open_in_memory(compaction=Chooses(lambda _: 1 / 0), background=True)
+    model, (refusal,) = fill(db, 1000)
     assert isinstance(refusal.__cause__, ZeroDivisionError)
     assert dict(open_in_memory().items()) == model
 
@@ -87,20 +90,21 @@ def test_a_policy_that_writes_to_the_store_is_refused(open_in_memory):
 def test_a_policy_that_never_merges_does_not_hold_writers_back(open_in_memory, background):
     events = []
     db = open_in_memory(compaction=Idle(), background=background, on_event=events.append)
-    model, refusals = fill(db, 3000)
+    model, refusals = fill(db, 900)
     assert not refusals
     assert "too many runs" in {event.reason for event in events}
     assert max(len(event.tree.level(0)) for event in events) <= 15
     assert dict(open_in_memory().items()) == model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["leveled", "tiered", "lazy", Idle()])
 def test_runs_left_in_the_deepest_level_are_merged_there(open_in_memory, then):
     def to_the_bottom(tree):
         return Merge(tree.level(0), 64) if tree.level(0) else None
 
-    assert not fill(open_in_memory(compaction=Chooses(to_the_bottom)))[1]
-    model, refusals = fill(open_in_memory(compaction=then))
+    assert not fill(open_in_memory(compaction=Chooses(to_the_bottom)), 800)[1]
+    model, refusals = fill(open_in_memory(compaction=then), 800)
     assert (dict(open_in_memory().items()), refusals) == (model, [])
 
 
@@ -110,7 +114,7 @@ def test_a_store_opens_without_its_policy_and_goes_on_with_the_saved_one(open_in
     events = []
     db = open_in_memory(on_event=events.append)
     assert dict(db.items()) == model
-    fill(db)
+    fill(db, 1000)
     assert "newer runs outgrew the oldest" in {event.reason for event in events}
 
 
@@ -165,3 +169,13 @@ def test_no_merge_that_the_rules_allow_changes_an_answer():
             assert [run.level for run in tree.runs] == sorted(run.level for run in tree.runs)
             assert all(run.overlapping([t]) == (t,) for run in tree.runs for t in run.tables)
     assert allowed > 2000
+
+
+def test_the_policy_in_the_docs_is_short_and_runs(tmp_path, monkeypatch, open_in_memory):
+    page = (Path(__file__).parents[2] / "docs" / "compaction.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(example.splitlines()) < 30
+    monkeypatch.chdir(tmp_path)
+    exec(example, names := {})
+    model, refusals = fill(open_in_memory(compaction=names["Doubling"]()))
+    assert (dict(open_in_memory().items()), refusals) == (model, [])

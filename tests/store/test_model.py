@@ -22,6 +22,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 from reference import Reference, check_tree, rank, scan_of, shape_of, tables_of, within
+from trials.policies import Erratic, Reckless, past_refusals
 
 import lsmkv
 
@@ -42,6 +43,11 @@ OPTION_SETS = {
     "zstd with no filters": {"compression": "zstd", "bits_per_key": 0},
     "poor filters, synced": {"bits_per_key": 1, "filter_allocation": "uniform", "sync": True},
     "background": {"background": True},
+    "tiered": {"compaction": "tiered"},
+    "lazy, in the background": {"compaction": "lazy", "background": True},
+    "a policy that merges at random": {"compaction": Erratic()},
+    "a policy that breaks rules": {"compaction": Reckless()},
+    "a cap": {"max_bytes": 1 << 20},  # never reached: `shrink` does the evicting
 }
 MISSING = object()
 
@@ -289,7 +295,8 @@ class StoreAgainstDict(RuleBasedStateMachine):
     @rule()
     def compact(self):
         self.db.compact()
-        assert len(shape_of(self.db)) <= 1
+        if "max_bytes" not in self.options and isinstance(self.options.get("compaction", ""), str):
+            assert len(shape_of(self.db)) <= 1
         assert sum(table.entries for table in tables_of(self.db)) == len(self.model.live())
         assert not any(table.range_tombstones for table in tables_of(self.db))
 
@@ -302,6 +309,19 @@ class StoreAgainstDict(RuleBasedStateMachine):
             self.db._engine.abandon()
         self.db = lsmkv.open(self.folder / "db", **{**self.options, "compression": compression})
         check_tree(self.db)
+
+    @rule(rng=dice)
+    def shrink(self, rng):
+        """A cap drops some keys, and changes no other. Another policy then finds what it leaves."""
+        self.finish_readers()
+        self.db.close()
+        cap, before = rng.choice([3000, 20_000, 1 << 20]), self.model.live()
+        with lsmkv.open(self.folder / "db", max_bytes=cap, background=False) as db:
+            kept = dict(db.items())
+        assert kept == (before if cap == 1 << 20 else {key: before[key] for key in kept})
+        self.model = Reference({key: self.model.rows[key] for key in kept})
+        options = {"max_bytes": 0, "compaction": rng.choice(["leveled", "tiered", "lazy"])}
+        self.db = lsmkv.open(self.folder / "db", **options | self.options)
 
     # Reads
 
@@ -356,7 +376,10 @@ class StoreAgainstDict(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("name", OPTION_SETS)
-def test_any_calls_agree_with_a_dict(name, memory_path, clock):
+def test_any_calls_agree_with_a_dict(name, memory_path, clock, monkeypatch):
+    if name == "a policy that breaks rules":
+        past_refusals(monkeypatch)
+
     def machine():
         return StoreAgainstDict(memory_path, clock, OPTION_SETS[name])
 

@@ -12,13 +12,15 @@ import click
 
 import lsmkv
 
-from . import damage, processes, races, simulation, soak
+from . import compaction, damage, processes, races, simulation, soak
 
 HANG_SECONDS = 300
 
 # Each takes a seed and a path, and returns counts. Beside it is the count that it is run up to.
 TRIALS = {
     "power-cuts": (lambda seed, path: simulation.power_cut_trial(seed), "power cuts"),
+    "policies": (lambda seed, path: compaction.policy_trial(seed), "power cuts"),
+    "cap": (lambda seed, path: compaction.cap_trial(seed), "power cuts"),
     "interrupts": (lambda seed, path: simulation.interrupt_trial(seed), "interrupts"),
     "threads": (lambda seed, path: races.thread_trial(seed), "power cuts"),
     "overtaking": (lambda seed, path: races.overtaking_trial(seed), "opens"),

@@ -165,7 +165,9 @@ class Simulation:
             may_refuse = not done or disk is not self.images[-1][0]
             refusals = (FileNotFoundError, lsmkv.CorruptionError) if may_refuse else ()
             with disk.after_power_cut(self.luck).mounted(), contextlib.suppress(*refusals):
-                check(lsmkv.open(BACKUP_PATH, readonly=True), [self.promises.now], "the backup")
+                self.check(
+                    lsmkv.open(BACKUP_PATH, readonly=True), [self.promises.now], "the backup"
+                )
             disk.directories.pop(BACKUP_PATH, None)
         self.disk.directories.pop(BACKUP_PATH, None)
         self.disk.locked.discard(BACKUP_PATH)
@@ -229,8 +231,11 @@ class Simulation:
         allowed = list(self.promises.after_kill), list(self.promises.after_power_cut)
         self.images.append((self.disk.after_kill(), *allowed))
 
+    def check(self, db, allowed, what):
+        return check(db, allowed, what)
+
     def read(self, allowed):
-        return check(self.db, allowed, "the open store")
+        return self.check(self.db, allowed, "the open store")
 
     def check_crashes(self):
         self.take_image()
@@ -247,7 +252,7 @@ class Simulation:
         created = PATH in disk.directories and "MANIFEST" in disk.directories[PATH].files
         readonly = created and self.luck.random() < 0.7  # the same recovery, without its flush
         with disk.mounted():
-            check(
+            self.check(
                 lsmkv.open(PATH, background=False, readonly=readonly),
                 allowed,
                 f"one of the {crash}",

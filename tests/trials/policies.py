@@ -5,6 +5,7 @@ import random
 
 import lsmkv
 from lsmkv.compaction import Merge
+from lsmkv.compaction.planner import Planner
 
 
 def any_merge(tree, rng):
@@ -23,10 +24,11 @@ class Erratic:
 
     def choose(self, tree):
         rng = random.Random(repr(tree.runs))
-        for _ in range(3 if tree.runs and rng.random() < 0.7 else 0):
+        for _ in range(3 if tree.runs and rng.random() < 0.6 else 0):
             with contextlib.suppress(lsmkv.PluginError):
                 tree.check(merge := any_merge(tree, rng))
-                return merge
+                if merge.level >= max(t.level for t in merge.tables):  # rises can go in circles
+                    return merge
         return None
 
 
@@ -50,3 +52,18 @@ class Reckless(Erratic):
 class Idle:
     def choose(self, tree):
         return None
+
+
+def past_refusals(monkeypatch):
+    """Hide each refusal from the caller, and give the policy its post back to do more harm."""
+    next_steps = Planner.next_steps
+
+    def forgiving(self, *arguments):
+        policy = self._user_policy
+        try:
+            return next_steps(self, *arguments)
+        except lsmkv.PluginError:
+            self._user_policy = policy
+            return []
+
+    monkeypatch.setattr(Planner, "next_steps", forgiving)

@@ -1,0 +1,57 @@
+"""The power-cut trial under each compaction policy, right and wrong, and under a cap."""
+
+import lsmkv
+
+from . import writes
+from .policies import Erratic, Idle, Reckless
+from .simulation import Simulation, check, failing_at_random
+
+POLICIES = ["tiered", "lazy", Erratic(), Reckless(), Idle()]
+BLIND_WRITES = [writes.put] * 6 + [writes.update] * 3
+BLIND_WRITES += [writes.put_expired, writes.delete_range, writes.batch, writes.bulk_load]
+
+
+class PolicySimulation(Simulation):
+    """Mostly under `policy`, and now and then reopened under another."""
+
+    def __init__(self, seed, policy):
+        self.policy = policy
+        super().__init__(seed, failing_at_random(seed))
+
+    def random_settings(self):
+        policy = self.random.choice([self.policy] * 12 + ["leveled", *POLICIES])
+        return super().random_settings() | {"compaction": policy, "memtable_bytes": 300}
+
+    def attempt(self, work):
+        try:
+            return super().attempt(work)
+        except lsmkv.PluginError:
+            assert isinstance(self.settings["compaction"], Erratic), "a sound policy was refused"
+            self.counts["refusals"] += 1
+            return False
+
+
+class CapSimulation(Simulation):
+    """Any key may be gone. One that is there has the value that it should have."""
+
+    def random_settings(self):
+        return super().random_settings() | {"max_bytes": 1500, "on_event": self.note}
+
+    def note(self, event):
+        self.counts[event.kind] += 1
+
+    def write(self, *kinds):
+        super().write(*BLIND_WRITES)
+
+    def check(self, db, allowed, what):
+        found = dict(db.items())
+        thinned = [{key: state[key] for key in state if key in found} for state in allowed]
+        return check(db, thinned, what)
+
+
+def policy_trial(seed, steps=100):
+    return PolicySimulation(seed, POLICIES[seed % len(POLICIES)]).run(steps)
+
+
+def cap_trial(seed, steps=100):
+    return CapSimulation(seed, failing_at_random(seed)).run(steps)
