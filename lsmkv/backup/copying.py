@@ -49,8 +49,9 @@ def _publish(
     progress: Progress,
 ) -> None:
     """`write_store` for a URL, which cannot be locked. It follows `publishing.begin`."""
+    numbers = publishing.unique_numbers()
     tables = write_run(
-        Output(folder, publishing.unique_numbers(), settings.compression, progress),
+        Output(folder, numbers, settings.compression, progress, filters=settings.filters()),
         runs,
         bits_per_key=settings.bits_per_key,
         table_bytes=shapes.table_bytes(size_bytes, settings),
@@ -67,7 +68,7 @@ def write_store(
 ) -> Manifest:
     """Make an empty folder a durable store of the live rows of `runs`, about `size_bytes` large."""
     tables = write_run(
-        Output(folder, count(1), settings.compression, progress),
+        Output(folder, count(1), settings.compression, progress, filters=settings.filters()),
         runs,
         bits_per_key=settings.bits_per_key,
         table_bytes=shapes.table_bytes(size_bytes, settings),

@@ -2,6 +2,7 @@
 
 from typing import TypeAlias
 
+from mmh3 import mmh3_x64_128
 from mmh3 import mmh3_x64_128_utupledigest as murmur3
 
 from lsmkv._twins import twin
@@ -22,3 +23,8 @@ def hash_key(key: bytes) -> int:
 def checksum(data: Buffer, offset: int = 0) -> int:
     """The checksum of `data` at `offset` of a file: sound bytes in the wrong place fail it."""
     return murmur3(data, (CHECKSUM_SEED ^ offset) & 0xFFFFFFFF)[0]
+
+
+def checksummer(offset: int = 0) -> mmh3_x64_128:
+    """`checksum`, a piece at a time. Its digest starts with the checksum's 8 stored bytes."""
+    return mmh3_x64_128(seed=(CHECKSUM_SEED ^ offset) & 0xFFFFFFFF)

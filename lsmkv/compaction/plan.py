@@ -1,5 +1,6 @@
 """Works out all that follows from a choice of inputs and level, so no policy can get it wrong."""
 
+import math
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from lsmkv.tree.manifest import RunInfo
 from lsmkv.tree.settings import Settings
 from lsmkv.tree.shape import Shape, data_bytes, entry_count, tables_of
 
-FILTER_BITS_TOLERANCE = 0.5
+FILTER_BITS_TOLERANCE = {"bloom": 0.5, "fuse": 1.0}
 
 
 class Action(Enum):
@@ -77,7 +78,9 @@ def _near(shape: Shape, tables: list[TableInfo]) -> tuple[RunInfo, ...]:
 
 def _filter_fits(table: TableInfo, bits_per_key: float) -> bool:
     """A table that kept the rich filter of a small run would take a large one over its budget."""
-    return abs(table.filter_bits / max(table.entries, 1) - bits_per_key) <= FILTER_BITS_TOLERANCE
+    # A fuse filter rounds its budget, and a user's may ignore it, so a rewrite would gain nothing.
+    tolerance = FILTER_BITS_TOLERANCE.get(table.filter_kind, math.inf)
+    return abs(table.filter_bits / max(table.entries, 1) - bits_per_key) <= tolerance
 
 
 def tree_of(shape: Shape, settings: Settings, closing: bool = False) -> Tree:

@@ -63,6 +63,8 @@ def build(
     filter_allocation: str = Settings.filter_allocation,
     compression: str = Settings.compression,
     memtable_bytes: int = Settings.memtable_bytes,
+    filter: str = Settings.filter,
+    prefix_filter: int = Settings.prefix_filter,
     serializer: Serializer | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> int:
@@ -74,7 +76,14 @@ def build(
     """
     if not isinstance(bag, Bag):
         raise TypeError(f"build takes a Dask bag of pairs, not {type(bag).__name__}")
-    settings = Settings(bits_per_key, filter_allocation, compression, memtable_bytes)
+    settings = Settings(
+        bits_per_key,
+        filter_allocation,
+        compression,
+        memtable_bytes,
+        filter=filter,
+        prefix_filter=prefix_filter,
+    )
     check_serializer(serializer)
     folder = publishing.begin(location.open_folder(destination, storage_options=storage_options))
 
@@ -190,7 +199,9 @@ def write_range(
 ) -> list[TableInfo]:
     newest_first = sorted(pieces, key=itemgetter(1), reverse=True)
     return write_run(
-        Output(folder, publishing.unique_numbers(), settings.compression),
+        Output(
+            folder, publishing.unique_numbers(), settings.compression, filters=settings.filters()
+        ),
         [BlockRun(block) for _, _, block in newest_first],
         bits_per_key=settings.bits_per_key,
         table_bytes=range_bytes * 3 // 2,  # a range a little over its size is still one table

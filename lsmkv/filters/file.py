@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
-from mmh3 import mmh3_x64_128
-
 from lsmkv.codec.envelope import CHECKSUM, HEAD, unwrap
-from lsmkv.codec.hashing import CHECKSUM_SEED, Buffer, checksum
+from lsmkv.codec.hashing import Buffer, checksum, checksummer
 from lsmkv.errors import CorruptionError, FormatError
 from lsmkv.filters import sizing
 from lsmkv.filters.peeling import is_fuse_shape
@@ -50,9 +48,9 @@ def write_in_chunks(contents: Contents, file: BinaryIO) -> bool:
 
     The file then mixes two moments, and could lack a cuckoo fingerprint that was on the move.
     """
-    whole = mmh3_x64_128(seed=CHECKSUM_SEED)
+    whole = checksummer()
     for piece in _pieces(contents):
-        at_first, written = CHECKSUM.pack(checksum(piece)), mmh3_x64_128(seed=CHECKSUM_SEED)
+        at_first, written = CHECKSUM.pack(checksum(piece)), checksummer()
         for start in range(0, len(piece), WRITE_BYTES):
             chunk = piece[start : start + WRITE_BYTES]  # a copy, which cannot change
             file.write(chunk)

@@ -9,10 +9,13 @@ from typing import Any
 from lsmkv._text import short_repr
 from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import Key, encode_key
+from lsmkv.filters.peeling import read_slot, slots_of
 from lsmkv.filters.probe import positions
 from lsmkv.store.stats import table_error_rate
 from lsmkv.store.wording import counted, percent, span_text
-from lsmkv.table.layout import Filter
+from lsmkv.table.filters.bloom import Bloom
+from lsmkv.table.filters.fuse import Fuse
+from lsmkv.table.filters.user import USER_KIND
 from lsmkv.table.reader import Table
 from lsmkv.tree.lookup import Counters, Visit
 from lsmkv.tree.view import View
@@ -41,11 +44,14 @@ class Step:
     key_range: str | None = None  # in words
     filter_bits: int = 0
     filter_hashes: int = 0
-    probes: tuple[int, ...] = ()  # the bits that were looked at, in order
+    probes: tuple[int, ...] = ()  # the bits of a Bloom filter that were looked at, in order
     zero_bit: int | None = None  # the last of them, if it was 0
     block: int | None = None  # the number of the data block that was read,
     block_offset: int | None = None  # and where it lies in the file
     block_bytes: int | None = None
+    filter_kind: str | None = None  # of the filter that was asked, as in `Stats.filter_kinds`
+    slots: tuple[tuple[int, int], ...] = ()  # a fuse filter's three: each one's place and value,
+    fingerprint: int | None = None  # and what their XOR is for a key of the table
 
     def __str__(self) -> str:
         head = f"{_place(self)}: {self.outcome} ({MEANINGS[self.outcome]})"
@@ -63,7 +69,7 @@ class Explanation:
 
     def __str__(self) -> str:
         result = f"is {short_repr(self.value)}" if self.found else "is absent"
-        checks = counted(sum(bool(step.probes) for step in self.steps), "filter check")
+        checks = counted(sum(bool(step.filter_kind) for step in self.steps), "filter check")
         reads = counted(sum(step.block is not None for step in self.steps), "block read")
         head = f"{short_repr(self.key)} {result}: {checks}, {reads}"
         return "\n".join([head, *map(str, self.steps)])
@@ -104,7 +110,7 @@ def _step(visit: Visit, key: bytes) -> Step:
         info.name,
         visit.level,
         visit.outcome,
-        expected_error_rate=table_error_rate(info),
+        expected_error_rate=table_error_rate(visit.table),
         key_range=span_text(info.smallest, info.limit),
         filter_bits=info.filter_bits,
         filter_hashes=info.filter_hashes,
@@ -112,13 +118,27 @@ def _step(visit: Visit, key: bytes) -> Step:
     # A range tombstone is a step of its own, after the one in which its table lacked the key.
     if visit.outcome in ("out_of_range", "range_deleted"):
         return step
-    probes = tuple(_probes(visit.table.tail.filter, key))
-    if visit.outcome == "filter_skip":
-        return replace(step, probes=probes, zero_bit=probes[-1])
-    return _with_block(replace(step, probes=probes), visit.table, key)
+    step = _with_filter(step, visit.table, key)
+    return step if visit.outcome == "filter_skip" else _with_block(step, visit.table, key)
 
 
-def _probes(bloom: Filter, key: bytes) -> Iterator[int]:
+def _with_filter(step: Step, table: Table, key: bytes) -> Step:
+    asked, key_hash = table.tail.filter, hash_key(key)
+    if not asked.bits:
+        return step
+    if isinstance(asked, Bloom):
+        probes = tuple(_probes(asked, key))
+        zero_bit = probes[-1] if step.outcome == "filter_skip" else None
+        return replace(step, filter_kind="bloom", probes=probes, zero_bit=zero_bit)
+    if isinstance(asked, Fuse):
+        places = slots_of(key_hash, asked.slots, asked.segments)
+        slots = tuple((at, read_slot(asked.array, at, asked.slot_bits)) for at in places)
+        fingerprint = key_hash % 2**asked.slot_bits
+        return replace(step, filter_kind="fuse", slots=slots, fingerprint=fingerprint)
+    return replace(step, filter_kind=table.info.filter_kind)
+
+
+def _probes(bloom: Bloom, key: bytes) -> Iterator[int]:
     for position in positions(hash_key(key), bloom.bits, bloom.hashes):
         yield position
         if not bloom.array[position >> 3] >> (position & 7) & 1:
@@ -138,14 +158,32 @@ def _place(step: Step) -> str:
     return step.source if step.level is None else f"level {step.level}, {step.source}"
 
 
+def slots_text(step: Step) -> str:
+    """A fuse filter's check, as a sum to follow by hand."""
+    (_, a), (_, b), (_, c) = step.slots
+    slots = " ".join(f"{place}={value}" for place, value in step.slots)
+    return f"{slots}, whose XOR is {a ^ b ^ c}; the key's fingerprint is {step.fingerprint}"
+
+
+def _kind_text(step: Step) -> str:
+    if step.filter_kind == "bloom":
+        return counted(step.filter_hashes, "hash", "hashes")
+    if step.filter_kind == "fuse":
+        return "a fuse filter"
+    return f"a user's filter, {short_repr(str(step.filter_kind).removeprefix(USER_KIND))}"
+
+
 def _details(step: Step) -> Iterator[str]:
     if step.key_range is not None and step.outcome != "range_deleted":
         yield f"keys    {step.key_range}"
-    if step.probes:
+    if step.filter_kind:
         yield (
-            f"filter  {step.filter_bits:,} bits, {counted(step.filter_hashes, 'hash', 'hashes')}, "
+            f"filter  {step.filter_bits:,} bits, {_kind_text(step)}, "
             f"{percent(step.expected_error_rate or 0)} false positives expected"
         )
+    if step.probes:
         yield "bits    " + " ".join(f"{bit}={int(bit != step.zero_bit)}" for bit in step.probes)
+    if step.slots:
+        yield f"slots   {slots_text(step)}"
     if step.block is not None:
         yield f"block   {step.block}: {step.block_bytes:,} bytes at offset {step.block_offset:,}"

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lsmkv._text import printable
 from lsmkv.filters.probe import error_rate
 from lsmkv.fs import Folder
 from lsmkv.store.wording import columns, counted, percent, size_text
-from lsmkv.table.layout import TableInfo
-from lsmkv.tree.manifest import COPIES, RunInfo, encode_manifest
+from lsmkv.table.reader import Table
+from lsmkv.tree.manifest import COPIES, encode_manifest
+from lsmkv.tree.runs import TableRun
 from lsmkv.tree.version import Version
 
 
@@ -47,9 +49,12 @@ class Stats:
     # All that this handle has asked of a URL, its opening included:
     requests: int = 0
     bytes_fetched: int = 0
+    scan_block_reads: int = 0  # by this handle's scans; `block_reads` counts only its lookups
+    filter_kinds: tuple[str, ...] = ()  # of its tables: "bloom", "fuse", or "user:" and a name
+    prefix_filter_bytes: int = 0
 
     def __str__(self) -> str:
-        lines = [*_level_lines(self.levels), "", *_cost_lines(self)]
+        lines = [*_level_lines(self.levels), "", *_cost_lines(self), *_filter_lines(self)]
         if self.filter_checks or self.block_reads:
             lines.append(
                 f"lookups since open   {counted(self.filter_checks, 'filter check')}, "
@@ -57,6 +62,8 @@ class Stats:
                 f"{counted(self.false_positives, 'false positive')}, "
                 f"{counted(self.block_reads, 'block read')}"
             )
+        if self.scan_block_reads:
+            lines.append(f"scans since open     {counted(self.scan_block_reads, 'block read')}")
         if self.requests:
             fetched = size_text(self.bytes_fetched)
             lines.append(f"fetched since open   {fetched} in {counted(self.requests, 'request')}")
@@ -79,38 +86,44 @@ def collect_stats(version: Version, folder: Folder) -> Stats:
     deepest = max((run.level for run in manifest.runs), default=0)
     requests, bytes_fetched = folder.traffic()
     return Stats(
-        levels=[_level_stats(level, manifest.runs) for level in range(deepest + 1)],
+        levels=[_level_stats(level, version.runs) for level in range(deepest + 1)],
         memtable_entries=sum(len(memtable.rows) for memtable in version.memtables),
         disk_bytes=sum(run_bytes) + log_bytes + len(COPIES) * len(encode_manifest(manifest)),
         read_amplification=len(manifest.runs),
-        expected_false_positives=sum(map(_run_error_rate, manifest.runs), 0.0),
+        expected_false_positives=sum(map(_run_error_rate, version.runs), 0.0),
         write_amplification=written / ingested if ingested else 1.0,
         space_amplification=sum(run_bytes) / max(run_bytes) if run_bytes else 1.0,
         filter_checks=version.counters.filter_checks,
         filter_skips=version.counters.filter_skips,
         false_positives=version.counters.false_positives,
         block_reads=version.counters.block_reads,
+        scan_block_reads=version.counters.scan_block_reads,
+        filter_kinds=tuple(sorted({t.filter_kind for t in manifest.tables if t.filter_bits})),
+        prefix_filter_bytes=sum(table.prefix_bits for table in manifest.tables) // 8,
         requests=requests,
         bytes_fetched=bytes_fetched,
     )
 
 
-def table_error_rate(table: TableInfo) -> float:
+def table_error_rate(table: Table) -> float:
     """The chance that a lookup reads `table` for a key that is in its range, yet not in it."""
-    if not table.filter_bits:
-        return 1.0 if table.entries else 0.0
-    return error_rate(table.filter_bits, table.filter_hashes, table.entries)
+    info, usable = table.info, ["fuse", table.user_filter and table.user_filter.kind]
+    if info.filter_bits and info.filter_kind == "bloom":
+        return error_rate(info.filter_bits, info.filter_hashes, info.entries)
+    if info.filter_kind in usable:
+        return info.filter_rate
+    return 1.0 if info.entries else 0.0
 
 
-def _run_error_rate(run: RunInfo) -> float:
+def _run_error_rate(run: TableRun) -> float:
     """A lookup asks one table of a run, and is taken to go where the keys are."""
-    entries = sum(table.entries for table in run.tables)
-    return sum(table_error_rate(table) * table.entries for table in run.tables) / max(entries, 1)
+    entries = sum(table.info.entries for table in run.tables)
+    return sum(table_error_rate(t) * t.info.entries for t in run.tables) / max(entries, 1)
 
 
-def _level_stats(level: int, all_runs: Sequence[RunInfo]) -> LevelStats:
+def _level_stats(level: int, all_runs: Sequence[TableRun]) -> LevelStats:
     runs = [run for run in all_runs if run.level == level]
-    tables = [table for run in runs for table in run.tables]
+    tables = [table.info for run in runs for table in run.tables]
     entries = sum(table.entries for table in tables)
     filter_bits = sum(table.filter_bits for table in tables)
     return LevelStats(
@@ -144,6 +157,14 @@ def _level_text(level: LevelStats) -> str:
         f"{level.bits_per_key:.1f} filter bits a key, "
         f"{percent(level.expected_error_rate)} false positives"
     )
+
+
+def _filter_lines(stats: Stats) -> list[str]:
+    """Nothing, for a store with the default filters."""
+    kinds = list(map(printable, stats.filter_kinds))
+    if stats.prefix_filter_bytes:
+        kinds.append(f"{size_text(stats.prefix_filter_bytes)} for prefixes")
+    return [] if kinds in ([], ["bloom"]) else [f"filters              {', '.join(kinds)}"]
 
 
 def _cost_lines(stats: Stats) -> list[str]:

@@ -18,6 +18,7 @@ from lsmkv.errors import CorruptionError
 
 OFFSET = struct.Struct("<I")
 ROW_OVERHEAD_BYTES = 2 * OFFSET.size
+HUGE_ENTRY_BYTES = 4 << 20  # from here on, each copy of a row counts
 
 
 @twin
@@ -83,6 +84,11 @@ def row_count(block: Buffer) -> int:
 
 def key_at(block: Buffer, row: int) -> bytes:
     return bytes(block[offset_at(block, row) : offset_at(block, row + 1)])
+
+
+def keys_of(block: Buffer) -> list[bytes]:
+    """The keys alone, with no copy of a huge entry."""
+    return [key_at(block, 0)] if row_count(block) == 1 else unpack_block(block)[0]
 
 
 def offset_at(block: Buffer, piece: int) -> int:

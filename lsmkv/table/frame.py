@@ -9,7 +9,7 @@ import lz4.block
 import zstandard
 
 from lsmkv._twins import twin
-from lsmkv.codec.hashing import Buffer, checksum
+from lsmkv.codec.hashing import Buffer, checksum, checksummer
 from lsmkv.errors import CorruptionError
 
 CODECS = ("none", "lz4", "zstd")  # a frame names its codec by its place here
@@ -24,11 +24,18 @@ LZ4_BEST_RATIO = 255
 
 def frame(payload: Buffer, offset: int, codec: int = NONE) -> bytes:
     """`payload` as it is stored at `offset`. One that does not shrink is stored as it is."""
+    return b"".join(frame_parts(payload, offset, codec))
+
+
+def frame_parts(payload: Buffer, offset: int, codec: int) -> tuple[Buffer, bytes]:
+    """A frame as its stored payload and its trailer, so that a huge payload need not be copied."""
     stored = _compress(payload, codec)
     if len(stored) >= len(payload):
         stored, codec = payload, NONE
-    body = b"".join([stored, bytes([codec])])
-    return body + CHECKSUM.pack(checksum(body, offset))
+    hasher, codec_byte = checksummer(offset), bytes([codec])
+    hasher.update(stored)
+    hasher.update(codec_byte)
+    return stored, codec_byte + hasher.digest()[: CHECKSUM.size]
 
 
 @twin

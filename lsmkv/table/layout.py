@@ -15,10 +15,7 @@ import msgpack
 from lsmkv.codec.envelope import ENVELOPE_BYTES, unwrap, wrap
 from lsmkv.codec.hashing import Buffer, checksum
 from lsmkv.errors import CorruptionError
-from lsmkv.table.filters.bloom import Bloom
 from lsmkv.table.filters.prefixes import PrefixFilter
-
-Filter = Bloom
 
 HEADER_MAGIC = b"lsmkvSST"
 FOOTER_MAGIC = b"lsmkvEND"

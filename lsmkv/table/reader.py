@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from lsmkv._lazy import lazy
 from lsmkv.codec.envelope import unwrap
@@ -16,7 +16,7 @@ from lsmkv.errors import CorruptionError
 from lsmkv.fs import Folder, ReadableFile
 from lsmkv.table.block import check_block, search_block
 from lsmkv.table.cache import BlockCache
-from lsmkv.table.filters import open_filter
+from lsmkv.table.filters import TableFilter, open_filter
 from lsmkv.table.filters.prefixes import PrefixFilter
 from lsmkv.table.filters.user import UserFilter
 from lsmkv.table.frame import unframe
@@ -39,7 +39,7 @@ _cache_bases = count(step=1 << 40)  # further apart than any table is long
 @dataclass(frozen=True, slots=True)
 class Tail:
     footer: Footer
-    filter: Any  # a TableFilter
+    filter: TableFilter
     index: Index
     ranges: Ranges
     prefixes: PrefixFilter | None

@@ -14,6 +14,7 @@ from lsmkv.codec.keys import just_after
 from lsmkv.fs import Folder
 from lsmkv.table import layout
 from lsmkv.table.block import (
+    HUGE_ENTRY_BYTES,
     ROW_OVERHEAD_BYTES,
     key_at,
     offset_at,
@@ -22,7 +23,7 @@ from lsmkv.table.block import (
     unpack_block,
 )
 from lsmkv.table.filters import BLOOM_ONLY, FilterBuilder, FilterChoice
-from lsmkv.table.frame import CHECKSUM, CODECS, FRAME_BYTES, NONE, frame
+from lsmkv.table.frame import CHECKSUM, CODECS, FRAME_BYTES, NONE, frame, frame_parts
 from lsmkv.table.layout import Footer, TableInfo
 
 # A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
@@ -94,13 +95,21 @@ class TableWriter:
 
     def add(self, rows: bytes) -> None:
         """Write a block of one row or more, all above those written so far."""
-        cut = Cut(*cut_blocks(rows, BLOCK_BYTES[self.compression], self._offset))
         if self.first_key is None:
             self.first_key = key_at(rows, 0)
         self.data_bytes += len(rows)
+        self._entries += row_count(rows)
+        if len(rows) >= HUGE_ENTRY_BYTES and row_count(rows) == 1:
+            self._add_as_it_is(rows)
+        else:
+            self._add_in_blocks(rows)
+        if self.durable and self._offset >= EARLY_SYNC_BYTES:
+            self._file.start_sync()
+
+    def _add_in_blocks(self, rows: bytes) -> None:
+        cut = Cut(*cut_blocks(rows, BLOCK_BYTES[self.compression], self._offset))
         self.last_keys += cut.last_keys
         self._filters.add(rows, cut.key_hashes)
-        self._entries += row_count(rows)
         self._tombstones += cut.tombstones
         if cut.expiring:
             self._expiry += _sample_expiry(rows)
@@ -109,8 +118,17 @@ class TableWriter:
         first = self._offset + CHECKSUM.size
         self._block_checksums += b"".join([data[end - first : end - self._offset] for end in ends])
         self._append(data)
-        if self.durable and self._offset >= EARLY_SYNC_BYTES:
-            self._file.start_sync()
+
+    def _add_as_it_is(self, row: bytes) -> None:
+        """One huge row is a data block already, and cutting it would only copy it."""
+        self.last_keys.append(key_at(row, 0))
+        self._filters.add(row, array("Q", [hash_key(self.last_keys[-1])]).tobytes())
+        self._expiry += _sample_expiry(row)
+        stored, trailer = frame_parts(row, self._offset, CODECS.index(self.compression))
+        self._append(memoryview(stored))
+        self._append(trailer)
+        self._ends.append(self._offset)
+        self._block_checksums += trailer[-CHECKSUM.size :]
 
     def finish(
         self,
@@ -153,7 +171,7 @@ class TableWriter:
             prefix_bits=prefixes.bloom.bits if prefixes else 0,
         )
 
-    def _append(self, data: bytes) -> None:
+    def _append(self, data: bytes | memoryview) -> None:
         self._file.append(data)
         self._offset += len(data)
 

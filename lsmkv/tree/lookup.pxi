@@ -7,7 +7,7 @@ cdef bytes TOMBSTONE_ENTRY = b"\x00"
 
 @cython.final
 cdef class Counters:
-    cdef public uint64_t filter_checks, filter_skips, false_positives, block_reads
+    cdef public uint64_t filter_checks, filter_skips, false_positives, block_reads, scan_block_reads
 
 
 @cython.final
@@ -57,14 +57,14 @@ cdef class Lookup:
             if place == run.count or compare_by_head(head, key, slot.smallest_head, slot.smallest) < 0:
                 continue
             slot = run.slot(place)
-            self.counters.filter_checks += slot.bloom.bits != 0
-            if slot.bloom.bits and not bloom_may_contain(&slot.bloom, key_hash):
+            self.counters.filter_checks += slot.has_filter
+            if not filter_passes(slot, whole_key, key_hash):
                 self.counters.filter_skips += 1
             else:
                 entry = self.ask_table(<Index>slot.index, key, in_place)
                 if entry is not None:
                     return entry
-                self.counters.false_positives += slot.bloom.bits != 0
+                self.counters.false_positives += slot.has_filter
             if slot.has_ranges and run.tables[place].tail.ranges.covers(whole_key):
                 return TOMBSTONE_ENTRY
         return None

@@ -1,6 +1,6 @@
 """The point lookup: ask each memtable and each run, newest first, until one knows the key.
 
-A table is read only if its key range and its Bloom filter both say that it may hold the key.
+A table is read only if its key range and its filter both say that it may hold the key.
 `get`, the counters and `explain` all take this one path.
 """
 
@@ -11,7 +11,6 @@ from typing import NamedTuple
 from lsmkv._twins import twin
 from lsmkv.codec.entries import EXPIRING, RANGE_DELETE, TOMBSTONE, is_dead
 from lsmkv.codec.hashing import hash_key
-from lsmkv.filters.probe import may_contain
 from lsmkv.table.block import search_block
 from lsmkv.table.reader import Table
 from lsmkv.tree.memtable import Memtable
@@ -20,10 +19,11 @@ from lsmkv.tree.runs import TableRun
 
 @twin
 class Counters:
-    """What the lookups of one handle have cost."""
+    """What the lookups and scans of one handle have cost."""
 
     def __init__(self) -> None:
         self.filter_checks = self.filter_skips = self.false_positives = self.block_reads = 0
+        self.scan_block_reads = 0
 
 
 class Visit(NamedTuple):
@@ -97,10 +97,10 @@ class Lookup:
     def _ask_table(self, table: Table, key: bytes, key_hash: int) -> tuple[bytes | None, str]:
         """The table's entry for `key`, and the outcome if it has none."""
         counters, tail = self._counters, table.tail
-        array, bits, hashes = tail.filter
+        bits = tail.filter.bits
         if bits:  # 0 in a table that was written with filters off
             counters.filter_checks += 1
-            if not may_contain(array, bits, hashes, key_hash):
+            if not tail.filter.may_contain(key, key_hash):
                 counters.filter_skips += 1
                 return None, "filter_skip"
         entry = None

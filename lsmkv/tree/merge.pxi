@@ -9,6 +9,7 @@ cdef enum:
 
 cdef enum:
     LONG_STRIDE_BYTES = 1 << 16  # less work than this is not worth the wait to get the GIL back
+    HUGE_ENTRY_BYTES = 4 << 20
 
 cdef struct Cursor:
     uint64_t head
@@ -18,6 +19,7 @@ cdef struct Cursor:
     Py_ssize_t row
     PyObject* index  # of the table that it is in; NULL for a run that is read through Python
     Py_ssize_t table, number
+    bint in_tables  # and not in a memtable, whose blocks are no reads
 
 cdef struct Growing:
     uint8_t* data
@@ -62,12 +64,13 @@ cdef class Merger:
     cdef readonly size_t skipped
     cdef size_t patience, stop_at
     cdef bint gave_up
+    cdef Counters counters
 
     def __cinit__(
         self, runs, bytes start not None, bytes stop not None, bint reverse, double now, bint keep_dead,
-        size_t patience=0
+        size_t patience=0, Counters counters=None
     ):
-        self.patience = patience
+        self.patience, self.counters = patience, Counters() if counters is None else counters
         self.sources = list(runs)
         self.owners = [None] * len(self.sources)
         self.start, self.stop, self.now, self.keep_dead = start, stop, now, keep_dead
@@ -112,6 +115,8 @@ cdef class Merger:
             self.peeked = self.next_row()
             if not self.peeked:
                 break
+            if self.entry.size >= HUGE_ENTRY_BYTES and self.sizes.size == 0:
+                return self.lone_row()
             self.busy = True
             if size_bytes >= LONG_STRIDE_BYTES and self.strides_far():
                 with nogil:
@@ -122,6 +127,18 @@ cdef class Merger:
         if not has_room:
             raise MemoryError
         return self.gathered() if self.sizes.size else None
+
+    cdef bytes lone_row(self):
+        """The present row as a block, made without the buffers."""
+        cdef size_t size = 12 + self.key.size + self.entry.size
+        cdef bytes block = blank_block(size)
+        store32(inside(block), 12)
+        store32(inside(block) + 4, 12 + self.key.size)
+        store32(inside(block) + 8, size)
+        memcpy(inside(block) + 12, self.key.data, self.key.size)
+        memcpy(inside(block) + 12 + self.key.size, self.entry.data, self.entry.size)
+        self.peeked = False
+        return block
 
     cdef bint strides_far(self) noexcept:
         cdef size_t i
@@ -137,6 +154,9 @@ cdef class Merger:
             state = self.step()
             if state != AT_ROW:
                 return state
+            if self.entry.size >= HUGE_ENTRY_BYTES:
+                self.peeked = True
+                return AT_ROW
             sizes[0], sizes[1] = self.key.size, self.entry.size
             has_room[0] = (
                 extend(&self.keys, self.key.data, self.key.size)
@@ -223,6 +243,7 @@ cdef class Merger:
         elif not (<Index>cursor.index).mapped_block(number, &cursor.block):
             return False
         else:
+            self.counters.scan_block_reads += 1
             cursor.number = number
             cursor.row = 0 if self.direction > 0 else cursor.block.count - 1
             if cursor.block.count == 0:
@@ -260,7 +281,8 @@ cdef class Merger:
         for i in range(count):  # in two rounds, so that the runs wait for memory side by side
             self.cursors[i].rank = i
             run = self.sources[i]
-            if isinstance(run, TableFinder) and (<TableFinder>run).in_place:
+            self.cursors[i].in_tables = isinstance(run, TableFinder)
+            if self.cursors[i].in_tables and (<TableFinder>run).in_place:
                 self.aim(&self.cursors[i], <TableFinder>run)
             else:
                 self.sources[i] = iter(run.blocks(self.start, self.stop, self.direction < 0))
@@ -319,6 +341,7 @@ cdef class Merger:
                     return False
             owner = (<Index>cursor.index).any_block(cursor.number, &cursor.block)
         self.owners[cursor.rank] = owner
+        self.counters.scan_block_reads += cursor.in_tables
         return True
 
     cdef bint enter_next_table(self, Cursor* cursor, TableFinder run) except -1:

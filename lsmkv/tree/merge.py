@@ -4,15 +4,19 @@ import heapq
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
-from typing import Self
+from typing import Protocol, Self
 
 from lsmkv._twins import twin
 from lsmkv.codec.entries import TOMBSTONE, is_dead
 from lsmkv.codec.keys import just_after
-from lsmkv.table.block import ROW_OVERHEAD_BYTES, pack_block, unpack_block
-from lsmkv.tree.runs import SortedRun
+from lsmkv.table.block import HUGE_ENTRY_BYTES, ROW_OVERHEAD_BYTES, pack_block, unpack_block
+from lsmkv.tree.runs import SortedRun, TableRun
 
 Row = tuple[bytes, bytes]
+
+
+class ScanCounters(Protocol):
+    scan_block_reads: int
 
 
 @twin
@@ -24,7 +28,7 @@ class Merger:
     `keep_dead` it becomes a tombstone, to go on hiding the runs that are not in this merge.
 
     With `patience`, it ends early when so many dead rows follow a live one. Once it has ended,
-    `reached` is the bound at which the rest of the span begins.
+    `reached` is the bound at which the rest of the span begins. A scan passes its `counters`.
     """
 
     def __init__(
@@ -36,8 +40,9 @@ class Merger:
         now: float,
         keep_dead: bool,
         patience: int = 0,
+        counters: ScanCounters | None = None,
     ) -> None:
-        sources = [_rows_of(run, start, stop, reverse) for run in runs]
+        sources = [_rows_of(run, start, stop, reverse, counters) for run in runs]
         # The merge is stable, so of equal keys the newest run's comes first.
         self._merged: Iterable[Row] = heapq.merge(*sources, key=itemgetter(0), reverse=reverse)
         self._now, self._keep_dead, self._reverse = now, keep_dead, reverse
@@ -76,19 +81,30 @@ class Merger:
         return None if self._peeked is None else self._peeked[0]
 
     def take(self, size_bytes: int) -> bytes | None:
-        """The next rows as one block of about `size_bytes`, or None at the end."""
-        keys, entries = [], []
+        """The next rows as one block of about `size_bytes`, or None at the end.
+
+        A huge row comes alone, so that it can be written with no further copy.
+        """
+        keys: list[bytes] = []
+        entries: list[bytes] = []
         for key, entry in self:
+            if keys and len(entry) >= HUGE_ENTRY_BYTES:
+                self._peeked = key, entry
+                break
             keys.append(key)
             entries.append(entry)
             size_bytes -= ROW_OVERHEAD_BYTES + len(key) + len(entry)
-            if size_bytes <= 0:
+            if size_bytes <= 0 or len(entry) >= HUGE_ENTRY_BYTES:
                 break
         return pack_block(keys, entries) if keys else None
 
 
-def _rows_of(run: SortedRun, start: bytes, stop: bytes, reverse: bool) -> Iterator[Row]:
+def _rows_of(
+    run: SortedRun, start: bytes, stop: bytes, reverse: bool, counters: ScanCounters | None
+) -> Iterator[Row]:
     for block in run.blocks(start, stop, reverse):
+        if counters and isinstance(run, TableRun):
+            counters.scan_block_reads += 1
         keys, entries = unpack_block(block)
         wanted = slice(bisect_left(keys, start), bisect_left(keys, stop))
         rows = list(zip(keys[wanted], entries[wanted], strict=True))

@@ -6,6 +6,8 @@ cdef struct TableSlot:
     Bloom bloom  # of these three filters, a table has one at most
     Fuse fuse
     PyObject* other_filter
+    Bloom prefixes
+    uint64_t prefix_length  # 0 with no prefix filter
     PyObject* index  # NULL until the tail has been read
     bint has_filter, has_ranges
 
@@ -83,6 +85,12 @@ cdef class TableFinder:
         self.owners.append(index)
         if tail.filter.bits:
             self.take_filter(&self.slots[place], tail.filter)
+        if tail.prefixes is not None:
+            length, (array, bits, hashes) = tail.prefixes
+            pinned = Pinned(array)
+            self.owners.append(pinned)
+            self.slots[place].prefixes = bloom_over(pinned, bits, hashes)
+            self.slots[place].prefix_length = length
         self.slots[place].index = <PyObject*>index
         return 0
 
@@ -99,3 +107,6 @@ cdef class TableFinder:
             slot.other_filter = <PyObject*>found
         slot.has_filter = True
         return 0
+
+
+include "sifting.pxi"

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from lsmkv.codec.keys import MAX_KEY_BYTES
+from lsmkv.table.filters import BUILT_IN, FilterChoice
+from lsmkv.table.filters.user import UserFilter
 from lsmkv.table.frame import CODECS
 
 MAX_BITS_PER_KEY = 64
@@ -19,6 +22,8 @@ class Settings:
     memtable_bytes: int = 32 << 20
     compaction: str = "leveled"
     max_bytes: int = 0  # 0 is no cap
+    filter: str = "bloom"
+    prefix_filter: int = 0
 
     def __post_init__(self) -> None:
         check_number("bits_per_key", self.bits_per_key, 0, MAX_BITS_PER_KEY)
@@ -27,6 +32,12 @@ class Settings:
         _check_choice("compression", self.compression, CODECS)
         _check_choice("compaction", self.compaction, POLICIES)
         check_number("max_bytes", self.max_bytes, 0, 1 << 62, whole=True)
+        _check_choice("filter", self.filter, BUILT_IN)
+        check_number("prefix_filter", self.prefix_filter, 0, MAX_KEY_BYTES, whole=True)
+
+    def filters(self, user_filter: UserFilter | None = None) -> FilterChoice:
+        """The filters of new tables. A user's is code, and so belongs to one handle."""
+        return FilterChoice(user_filter or self.filter, self.prefix_filter)
 
     @property
     def flush_bytes(self) -> int:

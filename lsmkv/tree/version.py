@@ -30,6 +30,7 @@ class Version:
         self.memtable, self.frozen = self.memtables[0], self.memtables[1:]
         self.lookup = Lookup(self.memtables, self.runs, counters)
         self.has_range_tombstones = any(table.range_tombstones for table in manifest.tables)
+        self.prefix_lengths = {table.prefix_length for table in manifest.tables} - {0}
 
     def with_memtables(self, memtables: Sequence[Memtable]) -> Version:
         return Version(self.manifest, memtables, self.runs, self.counters)

@@ -30,8 +30,11 @@ cdef class HotView:
             return None
         if version.has_range_tombstones or (<HotMemtable?>version.memtable).pieces:
             return None
+        runs, lengths = version.runs, version.prefix_lengths
+        if lengths:
+            runs = sifted(runs, start, stop, lengths)
         cdef Merger merger = Merger.__new__(
-            Merger, version.runs, start, stop, reverse, self.now, False, PATIENCE_ROWS
+            Merger, runs, start, stop, reverse, self.now, False, PATIENCE_ROWS, version.counters
         )
         merger.peeked = merger.next_row()
         return merger if merger.skipped < GAP_STEPS else None

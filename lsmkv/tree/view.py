@@ -14,6 +14,7 @@ from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.memtable_view import MemtableView
 from lsmkv.tree.merge import Merger, Row
 from lsmkv.tree.runs import SortedRun, segments
+from lsmkv.tree.sifting import sifted
 from lsmkv.tree.version import Version
 
 # A queue deletes its first key and asks for the next, over and over. Each scan would step over all
@@ -70,9 +71,10 @@ class View:
 
         It ends where a range tombstone begins or ends, or at a long stretch of dead rows.
         """
-        steps = 0
+        steps, counters = 0, self.version.counters
         for low, high, runs in segments(self.sorted_runs(), start, stop, reverse):
-            merger = Merger(runs, low, high, reverse, self.now, False, PATIENCE_ROWS)
+            runs = sifted(runs, low, high, self.version.prefix_lengths)
+            merger = Merger(runs, low, high, reverse, self.now, False, PATIENCE_ROWS, counters)
             key = merger.peek()
             steps += merger.skipped
             if key is not None:

@@ -4,9 +4,7 @@ import errno
 import re
 from collections.abc import Iterator
 
-import mmh3
-
-from lsmkv.codec.hashing import CHECKSUM_SEED, Buffer
+from lsmkv.codec.hashing import Buffer, checksummer
 from lsmkv.fs import ReadableFile
 from lsmkv.table.block import OFFSET, ROW_OVERHEAD_BYTES
 from lsmkv.table.frame import CHECKSUM, CODECS, FRAME_BYTES, NONE
@@ -62,14 +60,14 @@ def _plain_end(file: ReadAhead, start: int, limit: int) -> int | None:
     end = start + offset_at(start + first - OFFSET.size) + FRAME_BYTES
     if end > limit:
         return None
-    data, hasher = file.read(start, end), _hasher(start)
+    data, hasher = file.read(start, end), checksummer(start)
     hasher.update(data[: -CHECKSUM.size])
     return end if hasher.digest()[: CHECKSUM.size] == data[-CHECKSUM.size :] else None
 
 
 def _compressed_end(file: ReadAhead, start: int, limit: int) -> int | None:
     """Try each byte that could name a codec. The hash grows along, so no byte is hashed twice."""
-    hasher = _hasher(start)
+    hasher = checksummer(start)
     for at in range(start, limit - CHECKSUM.size, STEP_BYTES):
         data = file.read(at, min(at + STEP_BYTES + CHECKSUM.size, limit))
         size, hashed = len(data) - CHECKSUM.size, 0
@@ -80,8 +78,3 @@ def _compressed_end(file: ReadAhead, start: int, limit: int) -> int | None:
                 return at + hashed + CHECKSUM.size
         hasher.update(data[hashed:size])
     return None
-
-
-def _hasher(offset: int) -> mmh3.mmh3_x64_128:
-    """`checksum`, a piece at a time."""
-    return mmh3.mmh3_x64_128(seed=(CHECKSUM_SEED ^ offset) & 0xFFFFFFFF)

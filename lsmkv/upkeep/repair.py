@@ -142,7 +142,16 @@ def _likely_order(tables: Mapping[int, CheckedTable]) -> list[int]:
 
 def _likely_settings(tables: Mapping[int, CheckedTable]) -> Settings:
     found = [tables[number].properties.get("compression") for number in sorted(tables)]
-    return Settings(compression=["none", *(name for name in found if name in CODECS)][-1] or "none")
+    compression = ["none", *(name for name in found if name in CODECS)][-1] or "none"
+    if not tables:
+        return Settings()
+    newest = tables[max(tables)]
+    prefixes = newest.properties.get("prefixes")
+    return Settings(
+        compression=compression,
+        filter="fuse" if newest.has_fuse_filter else "bloom",
+        prefix_filter=prefixes.length if prefixes else 0,
+    )
 
 
 def _lost_spans(

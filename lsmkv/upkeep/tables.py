@@ -17,6 +17,7 @@ from lsmkv.table import layout
 from lsmkv.table.block import unpack_block
 from lsmkv.table.filters import TableFilter, decode_filter
 from lsmkv.table.filters.bloom import NO_FILTER
+from lsmkv.table.filters.fuse import Fuse
 from lsmkv.table.filters.prefixes import PrefixFilter, prefix_span
 from lsmkv.table.filters.user import Written
 from lsmkv.table.frame import CHECKSUM, unframe
@@ -48,6 +49,7 @@ class CheckedTable:
         self.sound: list[Place] = []
         self.lost: list[Span] = []  # where it may have held rows or deletes that cannot be read
         self.properties: dict[str, Any] = {"deleted": ()}
+        self.has_fuse_filter = False
         self.entries = self._tombstones = 0
         self._span = (info.smallest, info.limit) if info else (BEFORE_ALL, AFTER_ALL)
         self._first_key = AFTER_ALL
@@ -128,6 +130,7 @@ class CheckedTable:
 
         filter_at, index_at, properties_at, _ = footer
         found = part(filter_at, index_at, decode_filter) or NO_FILTER
+        self.has_fuse_filter = isinstance(found, Fuse)
         # A user's bytes mean nothing without their code, and no answer rests on them alone.
         self._filter = found.witness if isinstance(found, Written) else found
         index = part(index_at, properties_at, lambda payload: _places(payload, filter_at))

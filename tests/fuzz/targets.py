@@ -21,7 +21,7 @@ from lsmkv._twins import PLAIN
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.envelope import CHECKSUM, HEAD, wrap
 from lsmkv.codec.hashing import hash_key
-from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, decode_key, encode_key
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, decode_key, encode_key, key_range
 from lsmkv.codec.spaces import ALL_KEYS, NamedSpace
 from lsmkv.codec.values import decode_value, encode_value
 from lsmkv.compaction import plan, planner
@@ -34,10 +34,14 @@ from lsmkv.engine.table_files import TableFiles
 from lsmkv.engine.wal import LogFile
 from lsmkv.errors import CorruptionError, FilterFullError, FormatError, SerializerError
 from lsmkv.filters import file as filter_file
+from lsmkv.filters.peeling import distinct_hashes, fuse_matches, solve_fuse
 from lsmkv.store.scan import PAIRS, Scan
 from lsmkv.table import layout
 from lsmkv.table.block import check_block, pack_block, search_block, sort_rows, unpack_block
 from lsmkv.table.cache import BlockCache
+from lsmkv.table.filters import FilterBuilder, FilterChoice
+from lsmkv.table.filters.bloom import NO_FILTER
+from lsmkv.table.filters.user import UserFilter
 from lsmkv.table.frame import CODECS, frame, unframe
 from lsmkv.table.index import Index
 from lsmkv.table.writer import cut_blocks
@@ -47,11 +51,13 @@ from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.memtable_view import sort_memtable
 from lsmkv.tree.merge import Merger
 from lsmkv.tree.runs import BlockRun, TableRun
+from lsmkv.tree.sifting import sifted
 from lsmkv.tree.version import Version
 from lsmkv.tree.view import View
 from lsmkv.upkeep.logs import CheckedLogs
 from lsmkv.upkeep.survey import Survey
 from lsmkv.upkeep.tables import CheckedTable
+from lsmkv.xray.dump.table import table_regions
 
 GAP = b"<|>"  # parts the pieces of one input
 REFUSED = "refused"
@@ -71,6 +77,21 @@ ROW_ENTRIES = [b"\x10" + b"v" * 40, TOMBSTONE, expiring(b"\x11x", 5.0), expiring
 ROW_ENTRIES += [b"\x12\x01", b"\x10"]
 BLOCKS = [pack_block(ROW_KEYS[i : i + 2], ROW_ENTRIES[i : i + 2]) for i in (0, 2, 4)]
 PLAINLY = b"\0"  # the codec byte of a frame that is not compressed
+
+
+class Listing:
+    """A user's filter. Whatever its bytes become, it denies no key of the table."""
+
+    name = "listing"
+
+    def build(self, keys, bits_per_key):
+        return b"".join(keys)
+
+    def may_contain(self, data, key):
+        return key in data or key in ROW_KEYS
+
+
+USERS = UserFilter(Listing())
 
 
 def outcome(function, *arguments):
@@ -174,7 +195,7 @@ def fuzz_blocks(data):
     in_order = all(is_rising(some) for _, some, _ in blocks)
     merge([BlockRun(block) for block, _, _ in blocks], keys, in_order)
     index = pack_block(last_keys, list(map(layout.BLOCK_END.pack, ends)))
-    tail = [layout.Filter(b"", 0, 0).encode(), index, msgpack.packb({"deleted": []})]
+    tail = [NO_FILTER.encode(), index, msgpack.packb({"deleted": []})]
     table = finish_table(file, [part + PLAINLY for part in tail])
     read_table(table, keys[:8], is_rising(keys) and is_rising(last_keys))
 
@@ -235,6 +256,7 @@ def fuzz_tails(data):
     file, _ = start_table(block + PLAINLY for block in BLOCKS)
     data_end = len(file)
     table = finish_table(file, [bloom, index, properties], footer)
+    table.user_filter = USERS
     fast, plain = (
         outcome(kind, exact(index[:-1]), data_end, None, None) for kind in (Index, PLAIN["Index"])
     )
@@ -243,6 +265,11 @@ def fuzz_tails(data):
         for key in [*last_keys, *ROW_KEYS, *(key[:-1] for key in last_keys)]:
             assert fast.locate(key) == plain.locate(key)
     read_table(table, ROW_KEYS, in_order=True)
+    runs = [TableRun([table])]
+    for prefix in "a", "ab", "zz", ("t",):
+        of_both_twins(sifted, runs, *key_range(None, None, prefix), (1, 2))
+    for region in table_regions(bytes(file), "table"):
+        list(region.fields)
     salvaged = CheckedTable(table.file, None).blocks(BEFORE_ALL, AFTER_ALL)
     assert all(block in BLOCKS for block in salvaged)
 
@@ -251,8 +278,13 @@ def tail_seeds():
     _, ends = start_table(block + PLAINLY for block in BLOCKS)
     hashes = b"".join(hash_key(key).to_bytes(8, "little") for key in ROW_KEYS)
     index = pack_block(ROW_KEYS[1::2], list(map(layout.BLOCK_END.pack, ends)))
-    properties = msgpack.packb({"deleted": [ROW_KEYS[:2], ROW_KEYS[3:5]], "entries": 6})
-    tails = [[layout.Filter.build(hashes, bits).encode(), index, properties] for bits in (0, 10)]
+    tails = []
+    for kind, bits, length in ("bloom", 0, 0), ("bloom", 10, 1), ("fuse", 10, 2), (USERS, 10, 0):
+        builder = FilterBuilder(FilterChoice(kind, length))
+        builder.add(pack_block(ROW_KEYS, ROW_ENTRIES), hashes)
+        built, deleted = builder.finish(bits), [ROW_KEYS[:2], ROW_KEYS[3:5]]
+        properties = layout.encode_properties(deleted, 6, "none", None, built.prefixes)
+        tails.append([built.payload, index, properties])
     seeds = [GAP.join(part + PLAINLY for part in tail) for tail in tails]
     return [*seeds, seeds[1] + GAP + ends[-1].to_bytes(8, "little")]
 
@@ -293,6 +325,13 @@ def fuzz_filters(data):
     assert 0 <= loaded.expected_error_rate <= 1
     items = range(12)
     assert loaded.contains_many(items) == [item in loaded for item in items]
+    if contents.kind is filter_file.Kind.FuseFilter:  # it takes no more items
+        shape, array = contents.arrays[0]
+        for item_hash in 0, 2**64 - 1, hash_key(data):
+            of_both_twins(fuse_matches, exact(array), *shape[:3], item_hash)
+        hashes = of_both_twins(distinct_hashes, exact(data[: len(data) // 8 * 8]))
+        of_both_twins(solve_fuse, hashes, *shape[:3])
+        return
     with warnings.catch_warnings(action="ignore"), suppress(FilterFullError):
         loaded.update(items)
         assert all(loaded.contains_many(items))
@@ -306,6 +345,7 @@ def filter_seeds():
     made = [kinds.BloomFilter(20), kinds.CountingBloomFilter(20), kinds.CuckooFilter(20)]
     for each in made:
         each.update(["a", "b", 3])
+    made += [kinds.FuseFilter(range(count)) for count in (0, 40)]
     arrays = made[0]._contents().arrays * 2
     scalable = filter_file.Contents(filter_file.Kind.ScalableBloomFilter, arrays, 0.01)
     return [*(payload_of(each.to_bytes()) for each in made), payload_of(filter_file.pack(scalable))]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from lsmkv.codec.hashing import Buffer
-from lsmkv.table.block import unpack_block
+from lsmkv.table.block import keys_of
 from lsmkv.table.filters import head
 from lsmkv.table.filters.bloom import NO_FILTER, Bloom
 from lsmkv.table.filters.fuse import Fuse
@@ -84,7 +84,7 @@ class FilterBuilder:
         kind, prefix_length = self._choice
         self._key_hashes += key_hashes
         if isinstance(kind, UserFilter):
-            self._keys += unpack_block(rows)[0]
+            self._keys += keys_of(rows)
         if prefix_length:
             self._prefix_hashes += hash_prefixes(rows, prefix_length)
 

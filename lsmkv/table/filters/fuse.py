@@ -12,9 +12,8 @@ from lsmkv.table.filters import head
 
 SHAPE = struct.Struct("<QB")  # slots, segments
 
-# A slot has a whole number of bits. One less doubles the error rate, and one more takes an eighth
-# more memory, so a budget is rounded up from a third.
-ROUNDING = 2 / 3
+# A small table needs a few dozen slots more than this. They cost little, so its slots stay as wide.
+CHARGED_SLOTS_PER_KEY = 1.23
 
 
 class Fuse(NamedTuple):
@@ -37,7 +36,9 @@ class Fuse(NamedTuple):
 
     @classmethod
     def build(cls, key_hashes: Buffer, bits_per_key: float) -> Fuse:
-        slot_bits = int(bits_per_key / slots_per_key(len(key_hashes) // 8) + ROUNDING)
+        """A slot has a whole number of bits, so the filter can be 0.6 bits a key off its budget."""
+        slots = min(slots_per_key(len(key_hashes) // 8), CHARGED_SLOTS_PER_KEY)
+        slot_bits = round(bits_per_key / slots)
         return cls.with_slot_bits(key_hashes, min(max(slot_bits, 1), MAX_FINGERPRINT_BITS))
 
     @classmethod

@@ -11,9 +11,9 @@ from bisect import bisect_left
 from typing import Any, NamedTuple
 
 from lsmkv.codec.hashing import Buffer, hash_key
-from lsmkv.codec.keys import decode_key, key_range
+from lsmkv.codec.keys import MAX_KEY_BYTES, decode_key, key_range
 from lsmkv.errors import CorruptionError
-from lsmkv.table.block import unpack_block
+from lsmkv.table.block import keys_of
 from lsmkv.table.filters import head
 from lsmkv.table.filters.bloom import Bloom
 
@@ -41,7 +41,7 @@ class PrefixFilter(NamedTuple):
     def decode(cls, fields: Any) -> PrefixFilter:
         head.require(type(fields) is tuple and tuple(map(type, fields)) == (int, int, bytes))
         length, hashes, bits = fields
-        head.require(length > 0)
+        head.require(0 < length <= MAX_KEY_BYTES)
         return cls(length, Bloom.decode(hashes, bits))
 
 
@@ -55,7 +55,7 @@ def prefix_span(key: bytes, length: int) -> tuple[bytes, bytes] | None:
 
 def hash_prefixes(rows: bytes, length: int) -> bytes:
     """The hashes of a block's prefixes, as native 64-bit words. It decodes one key for each."""
-    keys, row, hashes = unpack_block(rows)[0], 0, array("Q")
+    keys, row, hashes = keys_of(rows), 0, array("Q")
     while row < len(keys):
         span, row = prefix_span(keys[row], length), row + 1
         if span is not None:

@@ -5,9 +5,10 @@ from typing import Any
 
 from lsmkv._text import short_repr
 from lsmkv.codec.keys import Key, encode_key
-from lsmkv.store.explain import MEANINGS, Explanation, Step, explain
+from lsmkv.store.explain import MEANINGS, Explanation, Step, explain, slots_text
 from lsmkv.store.wording import counted, key_text, percent
 from lsmkv.table.block import unpack_block
+from lsmkv.table.filters.bloom import Bloom
 from lsmkv.table.reader import Table
 from lsmkv.tree.view import View
 from lsmkv.xray.entries import entry_text, value_of
@@ -20,7 +21,7 @@ BLOCK_ANSWERS = {
     "found": ("Yes", "It holds the key's newest entry, so the lookup ends."),
     "deleted": ("Deleted", "It holds a tombstone, so the lookup ends: older values do not count."),
     "expired": ("Expired", "The entry's time is up, so the lookup ends with nothing."),
-    "false_positive": ("No", "The read was in vain: other keys had set all of those bits."),
+    "false_positive": ("No", "The read was in vain: the key got past the filter by chance."),
     "no_filter": ("No", "The read was in vain, and a filter would most likely have saved it."),
 }
 
@@ -72,7 +73,7 @@ def _kind(explanation: Explanation) -> tuple[str, str]:
 
 def _most_telling(steps: list[Step]) -> int:
     """The first block read, or else the first filter check."""
-    ranks = [(step.block is not None, bool(step.probes)) for step in steps]
+    ranks = [(step.block is not None, bool(step.filter_kind)) for step in steps]
     return ranks.index(max(ranks))
 
 
@@ -99,8 +100,15 @@ def _questions(step: Step, table: Table | None, key: bytes) -> list[dict[str, An
 
 def _ask_filter(step: Step, table: Table) -> dict[str, Any]:
     ask, bloom = "Might the filter hold it?", table.tail.filter
-    if not step.probes:
-        return _question(ask, "No filter", "This table has none, so it has to be read.")
+    if not step.filter_kind:
+        text = "This table has none that can be asked, so it has to be read."
+        return _question(ask, "No filter", text)
+    if not isinstance(bloom, Bloom):
+        text = f"The key's hash picks the slots {slots_text(step)}." if step.slots else ""
+        is_skip = step.outcome == "filter_skip"
+        return (
+            _question(ask, "No", text, step.outcome) if is_skip else _question(ask, "Maybe", text)
+        )
     text = f"The key's hash picks {bloom.hashes} of the {bloom.bits:,} bits. "
     if step.zero_bit is None:
         answer, outcome = "Maybe", ""

@@ -1,12 +1,11 @@
 """Each level's false positives: what the formula predicts, beside what its real filters do."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import AFTER_ALL
-from lsmkv.filters.probe import may_contain
 from lsmkv.store.stats import Stats
 from lsmkv.store.wording import counted, percent, size_text
 from lsmkv.tree.runs import TableRun
@@ -16,7 +15,8 @@ TRIALS = 100_000  # for each run
 
 def level_facts(runs: Sequence[TableRun], stats: Stats) -> list[dict[str, Any]]:
     # No key starts with AFTER_ALL, so each "maybe" for one of these is a false positive.
-    absent = [hash_key(AFTER_ALL + b"%d" % number) for number in range(TRIALS if runs else 0)]
+    keys = (AFTER_ALL + b"%d" % number for number in range(TRIALS if runs else 0))
+    absent = [(key, hash_key(key)) for key in keys]
     levels = []
     for level in (level for level in stats.levels if level.tables):
         passed = sum(false_positives(run, absent) for run in runs if run.level == level.level)
@@ -38,12 +38,11 @@ def level_facts(runs: Sequence[TableRun], stats: Stats) -> list[dict[str, Any]]:
     return levels
 
 
-def false_positives(run: TableRun, absent: Sequence[int]) -> int:
-    """How many of the hashes `absent` get past a filter. Each table has its keys' share of them."""
+def false_positives(run: TableRun, absent: Sequence[tuple[bytes, int]]) -> int:
+    """How many of the `absent` keys get past a filter. Each table has its own keys' share."""
     ends = list(accumulate((table.info.entries for table in run.tables), initial=0))
     shares = pairwise(end * len(absent) // max(ends[-1], 1) for end in ends)
     passed = 0
     for table, (start, end) in zip(run.tables, shares, strict=True):
-        array, bits, hashes = table.tail.filter
-        passed += sum(not bits or may_contain(array, bits, hashes, h) for h in absent[start:end])
+        passed += sum(starmap(table.tail.filter.may_contain, absent[start:end]))
     return passed

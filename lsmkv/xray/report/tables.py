@@ -4,9 +4,13 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
+from lsmkv._text import short_repr
 from lsmkv.store.stats import table_error_rate
 from lsmkv.store.wording import counted, percent, size_text, span_text
-from lsmkv.table.layout import FOOTER_BYTES, HEADER_BYTES, Filter
+from lsmkv.table.filters.bloom import Bloom
+from lsmkv.table.filters.fuse import Fuse
+from lsmkv.table.filters.user import USER_KIND
+from lsmkv.table.layout import FOOTER_BYTES, HEADER_BYTES
 from lsmkv.table.reader import Table
 from lsmkv.tree.view import View
 from lsmkv.xray.dump.regions import set_share
@@ -42,7 +46,8 @@ def lane_facts(view: View, sample: Sample) -> list[dict[str, Any]]:
 
 def table_facts(table: Table, level: int, sample: Sample) -> dict[str, Any]:
     info, tail = table.info, table.tail
-    blocks = sample.blocks[table]
+    blocks, bloom = sample.blocks[table], tail.filter
+    grid = grid_rows(bloom, range(min(bloom.bits, GRID_BITS))) if isinstance(bloom, Bloom) else []
     return {
         "level": level,
         "keys": span_text(info.smallest, info.limit),
@@ -52,15 +57,15 @@ def table_facts(table: Table, level: int, sample: Sample) -> dict[str, Any]:
             f"{counted(info.range_tombstones, 'range tombstone')}."
         ),
         "parts": _parts(table),
-        "filter": _filter_text(table),
-        "grid": grid_rows(tail.filter, range(min(tail.filter.bits, GRID_BITS))),
+        "filter": _prefixes_text(table) + _filter_text(table),
+        "grid": grid,
         "blockNote": counted(len(tail.index), "block")
         + ("." if len(blocks) == len(tail.index) else f", of which {len(blocks)} can be opened."),
         "blocks": [_block(table, block) for block in blocks],
     }
 
 
-def grid_rows(bloom: Filter, bits: Iterable[int]) -> list[dict[str, Any]]:
+def grid_rows(bloom: Bloom, bits: Iterable[int]) -> list[dict[str, Any]]:
     """The rows of the filter that hold `bits`. Each says whether rows are left out after it."""
     starts = sorted({bit - bit % GRID_ROW_BITS for bit in bits})
     rows = []
@@ -81,14 +86,35 @@ def _parts(table: Table) -> list[dict[str, Any]]:
     ]
 
 
+def _prefixes_text(table: Table) -> str:
+    if (prefixes := table.tail.prefixes) is None:
+        return ""
+    return (
+        f"For scans, {prefixes.bloom.bits:,} bits hold the keys' prefixes of length "
+        f"{prefixes.length:,}. The rest is for lookups. "
+    )
+
+
 def _filter_text(table: Table) -> str:
     info, bloom = table.info, table.tail.filter
+    if isinstance(bloom, Fuse):
+        return (
+            f"A fuse filter: {bloom.slots:,} slots of {counted(bloom.slot_bits, 'bit')} for "
+            f"{counted(info.entries, 'key')}. The XOR of each key's three slots is its "
+            f"fingerprint. So is that of {percent(bloom.error_rate)} of absent keys, by chance."
+        )
+    if not isinstance(bloom, Bloom) or info.filter_kind != "bloom":
+        return (
+            f"A user's filter, {short_repr(info.filter_kind.removeprefix(USER_KIND))}: "
+            f"{info.filter_bits:,} bits for {counted(info.entries, 'key')}. Only its own code can "
+            "read them. Without that, any key in the table's range costs a block read."
+        )
     if not bloom.bits:
         return "This table has no filter, so any key in its range costs a block read."
     text = (
         f"{bloom.bits:,} bits for {counted(info.entries, 'key')}. Each key set up to "
         f"{bloom.hashes} of them, which left {set_share(bloom.array, bloom.bits):.0%} at 1. "
-        f"An absent key finds all of its own at 1 about {percent(table_error_rate(info))} "
+        f"An absent key finds all of its own at 1 about {percent(table_error_rate(table))} "
         "of the time."
     )
     return text if bloom.bits <= GRID_BITS else f"{text} These are the first {GRID_BITS:,}."
