@@ -56,6 +56,8 @@ include "engine/version_set.pxi"
 include "engine/writer.pxi"
 include "engine/engine.pxi"
 
+include "sharing/sharing.pxi"
+
 include "store/batch.pxi"
 include "store/scan.pxi"
 include "store/store.pxi"

@@ -1,13 +1,14 @@
 """Imports point one way."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "lsmkv"
 TOP_DOWN = ["cli", "labs"]
-TOP_DOWN += ["dask", "xray", "upkeep", "store", "backup", "engine", "compaction", "tree"]
+TOP_DOWN += ["dask", "xray", "upkeep", "store", "backup", "sharing", "engine", "compaction", "tree"]
 TOP_DOWN += ["table", "filters", "drawing", "codec", "location", "remote", "fs"]
 
 
@@ -29,3 +30,23 @@ def test_no_layer_imports_one_above_it(layer):
     found = [(path.name, name) for path in modules_of(layer) for name in imports_of(path)]
     assert found
     assert [(file, name) for file, name in found if f"{name}.".startswith(above)] == []
+
+
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+        ".__init__"
+    )
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {module_name(path): path for path in PACKAGE.rglob("*.py")}
+
+    def module_of(name):
+        return name if name in paths or name == "lsmkv._kernels" else name.rpartition(".")[0]
+
+    graph = {
+        name: {module_of(imported) for imported in imports_of(path)} & paths.keys() - {name}
+        for name, path in paths.items()
+    }
+    assert "lsmkv.engine.writer" in graph["lsmkv.engine.engine"]
+    TopologicalSorter(graph).prepare()  # raises, and names the circle

@@ -34,8 +34,7 @@ cdef class HotEngine:
     def write(self, HotWriteBatch batch not None):
         self.write_batch(batch)
 
-    @cython.final
-    cdef inline int write_batch(self, HotWriteBatch batch) except -1:
+    cdef int write_batch(self, HotWriteBatch batch) except -1:
         if self._sync_each:
             PLAIN["Engine"].write(self, batch)
             return 0
@@ -43,6 +42,22 @@ cdef class HotEngine:
         if self._undelivered:
             self._after_write()
         return 0
+
+    def adjust(self, bytes key not None, change):
+        self.current_version()
+        cdef HotLock lock = self._writer._write_lock
+        entered = lock.enter() if self.status.can_write else None
+        if entered is None:
+            return PLAIN["Engine"].adjust(self, key, change)
+        try:
+            entry, result = change(self.live_entry(key))
+            if entry is not None:
+                self._writer.append_batch(batch_of_one(key, entry))
+        finally:
+            lock.leave(entered)
+        if self._sync_each or self._undelivered:
+            self._after_write()
+        return result
 
 
 cdef object view_class = None  # looked up at first use, as it is made after this module

@@ -7,25 +7,22 @@ Scheduler      runs flushes and compactions
 """
 
 import atexit
-import errno
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lsmkv._forks import watch_forks, watched
 from lsmkv._twins import hot_methods
 from lsmkv.compaction.output import Progress, no_progress
 from lsmkv.compaction.planner import Planner
-from lsmkv.engine import bulk
+from lsmkv.engine import bulk, startup
 from lsmkv.engine.events import Events
 from lsmkv.engine.locks import Hold, Locks
 from lsmkv.engine.options import Options
-from lsmkv.engine.recovery import no_store
 from lsmkv.engine.scheduler import Scheduler
 from lsmkv.engine.status import State, Status
-from lsmkv.engine.version_edit import VersionEdit
+from lsmkv.engine.table_files import TableFiles
 from lsmkv.engine.version_set import VersionSet
 from lsmkv.engine.wal import WriteAheadLog
 from lsmkv.engine.write_batch import WriteBatch
@@ -33,12 +30,12 @@ from lsmkv.engine.writer import Writer
 from lsmkv.fs import Folder
 from lsmkv.fs import Lock as FolderLock
 from lsmkv.table.cache import BlockCache
-from lsmkv.tree.manifest import LOCK, Manifest, find_manifest, write_manifest
-from lsmkv.tree.settings import Settings
+from lsmkv.tree.manifest import LOCK
 from lsmkv.tree.version import Version
 from lsmkv.tree.view import View
 
 T = TypeVar("T")
+Change = Callable[[bytes | None], tuple[bytes | None, Any]]  # gives an entry, and a result
 
 
 @hot_methods
@@ -50,19 +47,28 @@ class Engine:
 
     def __init__(self, folder: Folder, options: Options) -> None:
         self.folder, self.options = folder, options
-        self.status = status = Status(State.READ_ONLY if options.readonly else State.WRITABLE)
-        self._sync_each = options.sync
+        self.status = Status(State.READ_ONLY if options.readonly else State.WRITABLE)
         self._cache = BlockCache(options.cache_bytes)
-        self._locks = locks = Locks()
-        self._events = Events(status, folder.path, options.on_event)
-        self._undelivered = self._events.pending
-        self._versions = VersionSet(status, locks, folder, self._cache, self._events)
-        self._log = WriteAheadLog(folder)
-        self._scheduler = Scheduler(
-            status, locks, self._log, self._versions, Planner(options.policy)
-        )
-        self._writer = Writer(status, locks, self._log, self._versions, self._scheduler)
-        self._start()
+        self._events = Events(self.status, folder.path, options.on_event)
+        self._sync_each, self._undelivered = options.sync, self._events.pending
+        self._make_parts()
+        try:
+            self._is_started = True
+            watch_forks(self)
+            self._open()
+            self._events.deliver()
+        except BaseException:
+            self.abandon()
+            raise
+
+    def _make_parts(self) -> None:
+        status, locks = self.status, Locks()
+        files = TableFiles(self.folder, self._cache)
+        self._locks = locks
+        self._versions = versions = VersionSet(status, locks, self.folder, files, self._events)
+        self._log = log = WriteAheadLog(self.folder)
+        self._scheduler = Scheduler(status, locks, log, versions, Planner(self.options.policy))
+        self._writer = Writer(status, locks, log, versions, self._scheduler)
 
     # Reading. It takes no lock.
 
@@ -96,6 +102,17 @@ class Engine:
         result = self._writer.exclusively(work, self._writer.append)
         self._after_write()
         return result
+
+    def adjust(self, key: bytes, change: Change) -> Any:
+        """Call `change` with the live entry of `key`, and write the entry that it gives, if any."""
+
+        def work(write: Callable[[WriteBatch], None]) -> Any:
+            entry, result = change(self.get(key))
+            if entry is not None:
+                write(WriteBatch(key, entry))
+            return result
+
+        return self.atomically(work)
 
     def check_may_write(self) -> None:
         self.status.check_writable()
@@ -143,53 +160,21 @@ class Engine:
         self._scheduler.wake()
         self._events.deliver()
 
-    # Opening
+    # Opening and closing. On a first reading, stop here.
 
-    def _start(self) -> None:
-        try:
-            self._is_started = True
-            watch_forks(self)
-            if self.options.readonly:
-                self._versions.load()
-            else:
-                self._lock_folder()
-                self._recover()
-                self._events.deliver()
-        except BaseException:
-            self.abandon()
-            raise
-
-    def _lock_folder(self) -> None:
-        if find_manifest(self.folder)[0] is None:  # asked first, as the lock leaves a file behind
-            if not self.options.create:
-                raise no_store(self.folder)
-            self.folder.make()
+    def _open(self) -> None:
+        if self.options.readonly:
+            self._versions.load()
+            return
+        startup.make_folder(self.folder, self.options)
         self._folder_lock = self.folder.lock(LOCK, self.options.lock_timeout)
-        if find_manifest(self.folder)[0] is None:
-            write_manifest(self.folder, Manifest(Settings(**self.options.settings)))
-
-    def _recover(self) -> None:
-        """Replay what the last writer left in the log, and flush it, which makes it durable."""
-        self._versions.take_over()
-        saved = self._versions.manifest.settings
-        if (settings := replace(saved, **self.options.settings)) != saved:
-            self._versions.commit(VersionEdit(settings=settings))
-        has_crashed = bool(self._versions.current.frozen)
-        try:
-            self._versions.settle()
-            self._scheduler.flush_up_to(self._versions.memtable.number)
-            if settings.max_bytes not in (0, saved.max_bytes):
-                self._scheduler.finish_jobs()  # a new cap holds from the start
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            has_crashed = False  # on a full disk it opens for reads, and each write tries again
+        crashed = startup.recover_as_writer(
+            self.folder, self.options, self._versions, self._scheduler
+        )
         if self.options.background:
             self._scheduler.start_workers(self._events.deliver)
-            if has_crashed:
+            if crashed:
                 self._scheduler.wake()
-
-    # Closing
 
     def close(self) -> None:
         """Flush, and do the compactions that cannot wait. A closed store has no log to replay."""

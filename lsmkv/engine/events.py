@@ -103,6 +103,10 @@ class Events:
             is_echo = self._deliverer is threading.current_thread()
             self.pending.append((make_event(), self._echoes + 1 if is_echo else 0))
 
+    def relay(self, event: Event) -> None:
+        """Post an event of another engine that works for this one."""
+        self.post(lambda: event)
+
     def deliver(self, patience_seconds: float = PATIENCE_SECONDS) -> None:
         """For a thread that holds no lock of the engine. Inside the callback it does nothing."""
         if self._deliverer is threading.current_thread():

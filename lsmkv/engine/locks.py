@@ -110,8 +110,8 @@ class Lock:
 class Locks:
     """The locks of one engine."""
 
-    def __init__(self) -> None:
-        self._holders = Holders()
+    def __init__(self, holders: Holders | None = None) -> None:
+        self._holders = holders or Holders()
         self._all = [self._make(rank) for rank in Rank]
         self.sync, self.write, self.flush, self.compaction, self.manifest, self.version = self._all
 
@@ -125,12 +125,18 @@ class Locks:
     def held_by_this_thread(self) -> bool:
         return self._holders.thread_id() in self._holders.ranks
 
+    def is_held_here(self, rank: Rank) -> bool:
+        """Whether that is the latest lock that this thread has taken."""
+        return self._holders.ranks.get(self._holders.thread_id()) == rank
+
     def held_for_ever(self) -> bool:
         """Whether the interpreter is ending, and so has stopped a thread that holds a lock."""
         return sys.is_finalizing() and bool(self._holders.ranks or self._holders.holds)
 
     def reset(self) -> None:
         """Free them all. A forked child has only one thread: the others never free theirs."""
+        for hold in self._holders.holds:
+            hold.forget()
         self._holders = Holders()
         for lock in self._all:
             lock.reset(self._holders)
@@ -150,6 +156,7 @@ class Hold:
         self._holders: Holders | None = None
         self._threads: set[int] = set()
         self._taken: list[bool] = []
+        self.before_release: Callable[[], None] | None = None  # it must be safe to repeat
         self._watches: dict[str, weakref.ref[Any]] = {}
 
     def take(
@@ -162,12 +169,18 @@ class Hold:
 
     def release(self) -> None:
         """Free the lock, from any thread. Releasing it twice is harmless."""
+        if self._taken and self.before_release:
+            self.before_release()
         if self._holders and self in self._holders.holds:
             del self._holders.holds[self]
         if self._taken:
             self._taken = []
             self._release()
         self._watches = {}
+
+    def forget(self) -> None:
+        """In a forked child, the transaction is over. It goes on in the parent."""
+        self._taken = []
 
     @property
     def is_held(self) -> bool:

@@ -20,4 +20,5 @@ class Options:
     cache_bytes: int = 0
     settings: dict[str, Any] = field(default_factory=dict)  # those of `Settings` that are to change
     policy: Policy | None = None  # a user's, in place of the saved one
+    shared: bool = False
     on_event: Callable[[Event], object] | None = None

@@ -18,18 +18,22 @@ from lsmkv.fs import Folder, ReadableFile
 from lsmkv.tree.manifest import COPIES, Manifest, find_manifest, numbers_of, read_copies
 from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.runs import TableRun, open_runs
+from lsmkv.tree.version import Version
 
 
 class Recovered(NamedTuple):
     manifest: Manifest
     memtables: list[Memtable]  # newest first; there is at least one
     runs: tuple[TableRun, ...]
-    last_log: int  # the highest number of any log file, or 0
+    logs: dict[int, ReadableFile]  # by number
     copies_agree: bool  # whether both copies of the manifest are there, and equal
+
+    def version(self, old: Version) -> Version:
+        return Version(self.manifest, self.memtables, self.runs, old.counters)
 
     def memtables_for_writer(self) -> list[Memtable]:
         """A writer never appends to an old log, whose tail may be torn: it takes a new number."""
-        return [Memtable(self.last_log + 1), *self.memtables] if self.last_log else self.memtables
+        return [Memtable(max(self.logs) + 1), *self.memtables] if self.logs else self.memtables
 
 
 def recover(
@@ -55,7 +59,7 @@ def recover(
     memtables = log_reader.replay(manifest, logs)
     runs = open_runs(manifest.runs, tables)
     agree = len(copies) == len(COPIES) and len(set(copies.values())) == 1
-    return Recovered(manifest, memtables[::-1], runs, max(logs, default=0), agree)
+    return Recovered(manifest, memtables[::-1], runs, logs, agree)
 
 
 def no_store(folder: Folder) -> FileNotFoundError:

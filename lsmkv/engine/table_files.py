@@ -42,11 +42,11 @@ class TableFiles:
         self._reserved.add(number)
         return number
 
-    def release_numbers(self, manifest: Manifest, numbers: set[int] | None = None) -> list[str]:
-        """End these reservations, or all. Returns the tables among them that are not in use."""
-        numbers = set(self._reserved) if numbers is None else numbers
-        self._reserved -= numbers
-        return [table_name(n) for n in sorted(numbers - {t.number for t in manifest.tables})]
+    def release_numbers(self, numbers: set[int] | None = None) -> list[str]:
+        """End these reservations, or all. Returns the names of the tables that still had one."""
+        ended = {number for number in self._reserved if numbers is None or number in numbers}
+        self._reserved -= ended
+        return list(map(table_name, sorted(ended)))
 
     def garbage(self, manifest: Manifest) -> list[str]:
         """Our own files that nothing needs. Files of other programs are never among them."""

@@ -21,7 +21,6 @@ from lsmkv.engine.status import State, Status
 from lsmkv.engine.table_files import TableFiles
 from lsmkv.engine.version_edit import VersionEdit
 from lsmkv.fs import Folder
-from lsmkv.table.cache import BlockCache
 from lsmkv.tree.lookup import Counters
 from lsmkv.tree.manifest import Manifest, write_manifest
 from lsmkv.tree.memtable import Memtable
@@ -33,11 +32,11 @@ T = TypeVar("T")
 @hot_methods
 class VersionSet:
     def __init__(
-        self, status: Status, locks: Locks, folder: Folder, cache: BlockCache, events: Events
+        self, status: Status, locks: Locks, folder: Folder, files: TableFiles, events: Events
     ) -> None:
         self._status, self._folder, self._events = status, folder, events
         self._manifest_lock, self._version_lock = locks.manifest, locks.version
-        self._files = TableFiles(folder, cache)
+        self._files = files
         self._log_reader = LogReader(folder)
         self._generation = 0  # the highest that a manifest on disk may have
         self._in_doubt = False  # whether that manifest may be another than the current one
@@ -58,6 +57,10 @@ class VersionSet:
         """Put `memtable` in front. The others are frozen: they only wait to be flushed."""
         self._replace(lambda old: old.with_memtables([memtable, *old.memtables]))
 
+    def apply(self, keys: list[bytes], entries: list[bytes], log_bytes: int) -> None:
+        """Add rows to the newest memtable. They end at `log_bytes` in its log."""
+        self.memtable.apply(keys, entries, log_bytes)
+
     def _replace(self, change: Callable[[Version], Version]) -> None:
         def swap() -> None:
             self._status.check_readable()
@@ -72,6 +75,7 @@ class VersionSet:
         self._guarded(lambda: self._commit(edit))
 
     def _commit(self, edit: VersionEdit) -> None:
+        self._files.release_numbers({table.number for table in edit.added})
         self._generation += 1
         before = self.manifest
         manifest = replace(edit.applied_to(before), generation=self._generation)
@@ -105,8 +109,8 @@ class VersionSet:
         return NewTables(output, lambda: self._manifest_lock.run(self._give_up, mine))
 
     def _give_up(self, numbers: set[int]) -> None:
-        unused = self._files.release_numbers(self.manifest, numbers)
-        if self._status.can_write and not self._in_doubt:
+        unused = self._files.release_numbers(numbers)
+        if self._status.can_write:
             self._files.remove(unused)
 
     def remove_garbage_that_was_in_use(self) -> None:
@@ -136,9 +140,7 @@ class VersionSet:
     def _load(self) -> Recovered:
         self._status.check_readable()
         found = recover(self._folder, self._files, self._log_reader, self.current.runs)
-        self._replace(
-            lambda old: Version(found.manifest, found.memtables, found.runs, old.counters)
-        )
+        self._replace(found.version)
         self._generation = max(self._generation, found.manifest.generation)
         return found
 
@@ -157,8 +159,8 @@ class VersionSet:
         self._manifest_lock.run(self._version_lock.run, self._close)
 
     def _close(self) -> None:
-        unfinished = self._files.release_numbers(self.manifest)
-        if self._status.state is not State.FORKED and not self._in_doubt:
+        unfinished = self._files.release_numbers()
+        if self._status.state is not State.FORKED:
             self._files.remove(unfinished)
         if not self._status.can_read:
             self._log_reader.forget()

@@ -46,7 +46,7 @@ class Writer:
         """Call `work` with the write lock held."""
 
         def checked() -> T:
-            self._status.check_writable()
+            self._get_ready()
             return work(*arguments)
 
         return self._write_lock.run(checked)
@@ -55,15 +55,18 @@ class Writer:
 
     def append(self, batch: WriteBatch) -> None:
         """Log the batch first, so that no reader sees a write that a crash could take back."""
-        self._status.check_writable()
+        self._get_ready()
         self._status.raise_failure()
         if not self._has_room():
             self._make_room()
         delete_weight = deletes.weigh(self._versions.current, batch)
         log_bytes = self._log.append(batch)
-        self._versions.memtable.apply(batch.keys, batch.entries, log_bytes)
+        self._versions.apply(batch.keys, batch.entries, log_bytes)
         if delete_weight:
             self._flush_if_many_deletes(delete_weight)
+
+    def _get_ready(self) -> None:
+        self._status.check_writable()
 
     def _has_room(self) -> bool:
         memtable = self._versions.memtable
@@ -91,7 +94,7 @@ class Writer:
         self._log.start_first_file(memtable.number)
         # The manifest must know of the file. Otherwise its loss would look like an empty log.
         self._versions.commit(VersionEdit(first_log=FirstLog(memtable.number, True, HEADER_BYTES)))
-        memtable.apply([], [], HEADER_BYTES)
+        self._versions.apply([], [], HEADER_BYTES)
 
     def _rotate(self, reason: str) -> None:
         """Freeze the memtable, and go on with an empty one and a new log file."""
@@ -170,9 +173,8 @@ class Writer:
     def _mark(self, synced: Position) -> None:
         """Note the sync in the log, so that recovery can tell damage from a torn tail."""
         self._cut_off_failed_write()
-        memtable = self._versions.memtable
-        if memtable.log_bytes:
-            memtable.apply([], [], self._log.append_mark(synced))
+        if self._versions.memtable.log_bytes:
+            self._versions.apply([], [], self._log.append_mark(synced))
 
     def _cut_off_failed_write(self) -> None:
         memtable = self._versions.memtable

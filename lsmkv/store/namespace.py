@@ -13,7 +13,9 @@ from lsmkv._twins import hot_methods
 from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.codec.keys import Key
 from lsmkv.codec.spaces import ALL_KEYS, NamedSpace
+from lsmkv.engine.engine import Change
 from lsmkv.engine.write_batch import WriteBatch
+from lsmkv.store.adjusting import Adjusting
 from lsmkv.store.arguments import Pairs, check_has_bound, pairs_of
 from lsmkv.store.expiry import TimeToLive
 from lsmkv.store.explain import Explanation
@@ -90,6 +92,11 @@ class _Writes(_Named):
         self._root._delete_in(deletion)
 
 
+class _Adjusts(_Named, Adjusting):
+    def _adjust(self, key: Key, change: Change) -> Any:
+        return self._parent._adjust((self._name, key), change)
+
+
 class _Block(_Named):
     """Its `with` block is its parent's, as in `with users.batch() as batch`."""
 
@@ -113,12 +120,12 @@ class BatchNamespace(_Writes, _Block):
     """Adds writes to a batch."""
 
 
-class TransactionNamespace(_Reads, _Writes, _Block):
+class TransactionNamespace(_Reads, _Writes, _Adjusts, _Block):
     """Reads and writes inside a transaction."""
 
 
 @hot_methods
-class Namespace(_Reads, _Writes, MutableMapping[Key, Any]):
+class Namespace(_Reads, _Writes, _Adjusts, MutableMapping[Key, Any]):
     """A mapping of its own inside a store, with the store's reading and writing calls."""
 
     def snapshot(self) -> SnapshotNamespace:

@@ -8,9 +8,9 @@ from typing import Any
 from lsmkv import location
 from lsmkv.codec.values import Serializer
 from lsmkv.compaction import Policy
-from lsmkv.engine.engine import Engine
 from lsmkv.engine.events import Event
 from lsmkv.engine.options import Options
+from lsmkv.sharing.engine import open_engine
 from lsmkv.store.store import Store
 from lsmkv.tree.manifest import LOCK
 from lsmkv.tree.settings import Settings, check_number
@@ -26,6 +26,7 @@ def open(
     compaction: str | Policy | None = None,
     max_bytes: int | None = None,
     readonly: bool = False,
+    shared: bool = False,
     create: bool = True,
     sync: bool = False,
     lock_timeout: float | None = 0,
@@ -49,6 +50,7 @@ def open(
 
     For this handle only:
         readonly: write nothing, and take no lock.
+        shared: let any number of processes on this machine read and write at once.
         create: with False, a missing store is a FileNotFoundError.
         sync: make each write survive a power cut, and not only a killed process.
         lock_timeout: seconds to wait for another writer. None waits for ever.
@@ -89,9 +91,10 @@ def open(
         cache_bytes,
         settings,
         policy=policy,
+        shared=bool(shared) and not readonly,
         on_event=on_event,
     )
-    return Store(Engine(folder, options), serializer)
+    return Store(open_engine(folder, options), serializer)
 
 
 def _user_policy(compaction: str | Policy | None) -> Policy | None:

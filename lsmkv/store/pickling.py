@@ -1,37 +1,54 @@
-"""A read-only store pickles as its place and its options, never its data, and opens again there.
+"""A read-only or shared store pickles as its place and its options, and opens again there.
 
-Saved pickles name `reopen` and `_Import`, so both must stay in this module, with their arguments.
+Saved pickles name `reopen`, `rejoin` and `_Import`, so they must stay here, with their arguments.
 """
 
+import copy
 import importlib
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any, TypeVar
 
 from lsmkv.engine.engine import Engine
 from lsmkv.engine.options import Options
 from lsmkv.fs import Folder
+from lsmkv.sharing.engine import SharedEngine
 
 T = TypeVar("T")
 
 
 def reduce_store(kind: type, engine: Engine, serializer: Any) -> tuple[Any, ...]:
-    if not engine.options.readonly:
+    if not engine.options.readonly and not engine.options.shared:
         raise TypeError(
             "a writable store cannot be pickled or copied, as it has one writer at a time: "
-            "open it with readonly=True, or pass its path"
+            "open it with shared=True or readonly=True, or pass its path"
         )
     engine.status.check_readable()
     portable = _Import(serializer) if isinstance(serializer, ModuleType) else serializer
+    if engine.options.shared:  # its callback is for that one handle, and the settings are saved
+        own = replace(engine.options, create=False, settings={}, on_event=None)
+        return rejoin, (kind, engine.folder, own, portable)
     return reopen, (kind, engine.folder, engine.options.cache_bytes, portable)
 
 
 def reopen(
     kind: Callable[[Engine, Any], T], folder: Folder, cache_bytes: int, serializer: Any
 ) -> T:
-    if isinstance(serializer, _Import):
-        serializer = importlib.import_module(serializer.name)
-    return kind(Engine(folder, Options(readonly=True, cache_bytes=cache_bytes)), serializer)
+    return kind(
+        Engine(folder, Options(readonly=True, cache_bytes=cache_bytes)), _imported(serializer)
+    )
+
+
+def rejoin(
+    kind: Callable[[Engine, Any], T], folder: Folder, options: Options, serializer: Any
+) -> T:
+    return kind(SharedEngine(copy.copy(folder), options), _imported(serializer))
+
+
+def _imported(serializer: Any) -> Any:
+    is_module = isinstance(serializer, _Import)
+    return importlib.import_module(serializer.name) if is_module else serializer
 
 
 class _Import:

@@ -12,12 +12,14 @@ from lsmkv.backup.copying import back_up
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE, expiring
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, Key, decode_key, encode_key
 from lsmkv.codec.values import Serializer, decode_value, encode_value
-from lsmkv.engine.engine import Engine
+from lsmkv.engine.engine import Change, Engine
 from lsmkv.engine.write_batch import WriteBatch
+from lsmkv.store.adjusting import Adjusting
 from lsmkv.store.arguments import Pairs, pairs_of
 from lsmkv.store.batch import Batch, range_row
 from lsmkv.store.expiry import TimeToLive, deadline_after
 from lsmkv.store.explain import Explanation, explain
+from lsmkv.store.memoize import memoizer
 from lsmkv.store.namespace import Namespace
 from lsmkv.store.pickling import reduce_store
 from lsmkv.store.reading import Reading
@@ -33,7 +35,7 @@ _REQUIRED: Any = object()
 
 
 @hot_methods
-class Store(Reading, MutableMapping[Key, Any]):
+class Store(Reading, Adjusting, MutableMapping[Key, Any]):
     """A persistent mapping in key order, safe to share between threads. Made by `lsmkv.open`."""
 
     def __init__(self, engine: Engine, serializer: Serializer | None) -> None:
@@ -142,41 +144,34 @@ class Store(Reading, MutableMapping[Key, Any]):
     def put_if_absent(self, key: Key, value: Any, *, ttl: TimeToLive = None) -> bool:
         """Put, unless `key` is there. True if it wrote."""
         entry = expiring(encode_value(value, self._serializer), deadline_after(ttl))
-        return self._find_or_put(encode_key(key), lambda: entry) is None
+        return bool(self._adjust(key, lambda found: (None, False) if found else (entry, True)))
 
     def setdefault(self, key: Key, default: Any = None) -> Any:
         """The value of `key`, which is first set to `default` if it is absent."""
-        found = self._find_or_put(encode_key(key), lambda: encode_value(default, self._serializer))
-        return default if found is None else decode_value(found, self._serializer)
 
-    def _find_or_put(self, key: bytes, make_entry: Callable[[], bytes]) -> bytes | None:
-        def work(write: Write) -> bytes | None:
-            if (found := self._find(key)) is None:
-                write(WriteBatch(key, make_entry()))
-            return found
+        def change(found: bytes | None) -> tuple[bytes | None, Any]:
+            if found is None:
+                return encode_value(default, self._serializer), default
+            return None, decode_value(found, self._serializer)
 
-        return self._engine.atomically(work)
+        return self._adjust(key, change)
 
     def __delitem__(self, key: Key) -> None:
-        def work(write: Write) -> None:
-            if key not in self:
-                raise KeyError(key)
-            write(WriteBatch(encode_key(key), TOMBSTONE))
-
-        self._engine.atomically(work)
+        if not self._adjust(key, lambda found: (TOMBSTONE, True) if found else (None, False)):
+            raise KeyError(key)
 
     def pop(self, key: Key, default: Any = _REQUIRED) -> Any:
         """Delete `key` and return its value. A value that cannot be read is not deleted."""
 
-        def work(write: Write) -> Any:
-            value = self.get(key, _REQUIRED)
-            if value is not _REQUIRED:
-                write(WriteBatch(encode_key(key), TOMBSTONE))
-            elif default is _REQUIRED:
-                raise KeyError(key)
-            return default if value is _REQUIRED else value
+        def change(found: bytes | None) -> tuple[bytes | None, Any]:
+            return (TOMBSTONE, decode_value(found, self._serializer)) if found else (None, default)
 
-        return self._engine.atomically(work)
+        if (value := self._adjust(key, change)) is _REQUIRED:
+            raise KeyError(key)
+        return value
+
+    def _adjust(self, key: Key, change: Change) -> Any:
+        return self._engine.adjust(encode_key(key), change)
 
     def popitem(self) -> tuple[Any, Any]:
         """Delete the smallest key, and return it with its value."""
@@ -189,6 +184,10 @@ class Store(Reading, MutableMapping[Key, Any]):
             raise KeyError("popitem(): the store is empty")
 
         return self._engine.atomically(work)
+
+    def memoize(self, *, ttl: TimeToLive = None, name: str | None = None) -> Callable[[Any], Any]:
+        """A decorator that keeps a function's results in this store, by its arguments."""
+        return memoizer(self, ttl, name)
 
     # Upkeep
 

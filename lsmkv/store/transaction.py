@@ -1,13 +1,14 @@
 """`Transaction`: a batch that can read. It holds the write lock, so it never conflicts."""
 
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
-from lsmkv.codec.keys import Key
+from lsmkv.codec.keys import Key, encode_key
 from lsmkv.codec.values import Serializer
-from lsmkv.engine.engine import Engine
+from lsmkv.engine.engine import Change, Engine
 from lsmkv.engine.locks import Hold, releases_hold
 from lsmkv.engine.write_batch import WriteBatch
+from lsmkv.store.adjusting import Adjusting
 from lsmkv.store.batch import Batch
 from lsmkv.store.namespace import TransactionNamespace
 from lsmkv.store.reading import Reading
@@ -16,7 +17,7 @@ from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.view import TransactionView, View
 
 
-class Transaction(Batch, Reading):
+class Transaction(Batch, Reading, Adjusting):
     """A batch that can read, and sees its own writes. Other writers wait until its block ends."""
 
     def __init__(self, engine: Engine, serializer: Serializer | None) -> None:
@@ -66,6 +67,12 @@ class Transaction(Batch, Reading):
 
     def _delete_in(self, deletion: Deletion) -> None:
         add_deletion(self._open_writes(), deletion, self._view(), self._status)
+
+    def _adjust(self, key: Key, change: Change) -> Any:
+        entry, result = change(self._find(encoded := encode_key(key)))
+        if entry is not None:
+            self._open_writes().add(encoded, entry)
+        return result
 
     def _find(self, key: bytes) -> bytes | None:
         return self._view().find(key) if self._open_writes().keys else self._engine.get(key)

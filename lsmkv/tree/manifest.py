@@ -26,6 +26,7 @@ MANIFEST_MAGIC = b"lsmkvMAN"
 COPIES = ("MANIFEST", "MANIFEST.copy")
 DRAFT = "MANIFEST.new"
 LOCK = "LOCK"
+SHARED = "SHARED"  # how the names start of the files for `shared=True`, which hold no data
 NUMBERED = re.compile(r"([0-9]{6}|[1-9][0-9]{6,17})\.(sst|wal)")
 
 MAX_LEVEL = 64
@@ -143,7 +144,7 @@ def find_manifest(folder: Folder) -> tuple[Manifest | None, dict[str, bytes]]:
         copies = read_copies(folder)
         if any(data.startswith(MANIFEST_MAGIC) for data in copies.values()):
             return _newest(folder, copies), copies
-        names = set(folder.names()) - {LOCK, DRAFT}
+        names = {name for name in folder.names() if name.split(".")[0] != SHARED} - {LOCK, DRAFT}
     except FileNotFoundError:
         return None, {}
     except (NotADirectoryError, IsADirectoryError):

@@ -1,0 +1,159 @@
+"""`Store.memoize`: keeps a function's results under the keys `("memoize", name, digest)`."""
+
+import functools
+import hashlib
+import inspect
+import os
+import secrets
+import sys
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from lsmkv.codec.keys import MAX_DEPTH
+from lsmkv.codec.values import Serializer, encode_value
+from lsmkv.store.expiry import TimeToLive, deadline_after
+
+PREFIX = "memoize"
+CONSTANTS = (type(None), type(...), bool, int, float, complex, str, bytes)
+
+_MISSING = object()
+
+
+def memoizer(store: Any, ttl: TimeToLive, name: str | None) -> Callable[[Any], Any]:
+    deadline_after(ttl)  # a wrong one is an error here, and not at the first call
+    if not isinstance(name, str | None):
+        raise TypeError(f"name must be a str, not {type(name).__name__}")
+    return lambda function: _memoized(store, function, ttl, name)
+
+
+def _memoized(store: Any, function: Any, ttl: TimeToLive, name: str | None) -> Any:
+    prefix = PREFIX, _own_name(store, function) if name is None else name
+    signature = inspect.signature(function)
+
+    def key_of(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        return *prefix, _call_digest(signature, args, kwargs, store._serializer)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if (result := store.get(key := key_of(*args, **kwargs), _MISSING)) is _MISSING:
+            store.put(key, result := function(*args, **kwargs), ttl=ttl)
+        return result
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        if (result := store.get(key := key_of(*args, **kwargs), _MISSING)) is _MISSING:
+            store.put(key, result := await function(*args, **kwargs), ttl=ttl)
+        return result
+
+    wrapper: Any = call_async if inspect.iscoroutinefunction(function) else call
+    functools.update_wrapper(wrapper, function)
+    wrapper.forget = lambda *args, **kwargs: store.delete(key_of(*args, **kwargs))
+    wrapper.clear = lambda: store.delete_range(prefix=prefix)
+    return wrapper
+
+
+# Which call it is
+
+
+def _call_digest(
+    signature: inspect.Signature, args: Any, kwargs: Any, serializer: Serializer | None
+) -> bytes:
+    """The same for each way to spell one call."""
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    parts = []
+    for name, value in bound.arguments.items():
+        try:
+            parts.append(_digest_of(value, serializer))
+        except TypeError as error:
+            if value is not signature.parameters[name].default:
+                raise TypeError(f"memoize cannot use the argument {name!r}: {error}") from error
+            parts.append(_digest(b"default"))
+    return _digest(b"call", *parts)
+
+
+def _digest_of(value: Any, serializer: Serializer | None, depth: int = 0) -> bytes:
+    """Types count, so 1 is not 1.0. The order of a dict or a set does not."""
+    kind = type(value)
+    if kind not in (tuple, list, set, frozenset, dict):
+        return _digest(b"value", encode_value(value, serializer))
+    if depth > MAX_DEPTH:
+        raise ValueError(f"an argument can nest at most {MAX_DEPTH} deep, and cannot hold itself")
+    members = value.items() if kind is dict else value
+    parts = [_digest_of(member, serializer, depth + 1) for member in members]
+    return _digest(kind.__name__.encode(), *(parts if kind in (tuple, list) else sorted(parts)))
+
+
+def _digest(kind: bytes, *parts: bytes) -> bytes:
+    return hashlib.blake2b(b"".join(parts), digest_size=20, person=kind).digest()
+
+
+# Which function it is
+
+
+def _own_name(store: Any, function: Any) -> str:
+    """Where it is defined, and a digest of its code and of the constants that it has captured.
+
+    The place alone is not enough: lambdas share one, as do the functions that one factory makes.
+    """
+    owner = getattr(function, "__self__", None)
+    if not inspect.isroutine(function) or not isinstance(owner, types.ModuleType | None):
+        raise TypeError(f"memoize needs a name= for {function!r}, which is not a plain function")
+    objects: list[Any] = []
+    text = "\n".join(_describe(function, objects, set()))
+    digest = _digest(b"function", text.encode("utf-8", "surrogatepass"))
+    name = f"{_home_of(function)}:{function.__qualname__}:{digest[:8].hex()}"
+    objects = [each for each in objects if each is not store]  # that would be a cycle
+    first = vars(store).setdefault("_memoized", {}).setdefault(name, objects)
+    if list(map(id, first)) == list(map(id, objects)):
+        return name
+    warnings.warn(
+        f"{function.__qualname__} differs from another memoized function only in the objects that "
+        "it has captured, so its results will not be found by a later run: give each a name=",
+        RuntimeWarning,
+        stacklevel=4,
+    )
+    return f"{name}:{secrets.token_hex(8)}"
+
+
+def _home_of(function: Any) -> str:
+    """Every script is the module `__main__`, and in a spawned process `__mp_main__`."""
+    module = str(function.__module__)
+    if module not in ("__main__", "__mp_main__"):
+        return module
+    path = getattr(function, "__globals__", vars(sys.modules["__main__"])).get("__file__")
+    return os.path.realpath(path) if path else "__main__"
+
+
+def _describe(thing: Any, objects: list[Any], seen: set[int]) -> Iterator[str]:
+    """What is the same in every run. Other objects are only added to `objects`."""
+    if type(thing) in CONSTANTS:
+        yield hex(thing) if type(thing) is int else repr(thing)
+    elif type(thing) is frozenset:
+        yield repr(sorted(list(_describe(member, objects, seen)) for member in thing))
+    elif isinstance(thing, type | types.ModuleType | types.BuiltinFunctionType):
+        yield thing.__name__
+        objects.append(thing)
+    elif (parts := _parts_of(thing)) is None:
+        objects.append(thing)
+    elif id(thing) not in seen:  # a function can capture itself
+        yield "("
+        for part in parts:
+            yield from _describe(part, objects, seen | {id(thing)})
+        yield ")"
+
+
+def _parts_of(thing: Any) -> tuple[Any, ...] | None:
+    if isinstance(thing, types.CodeType):
+        return thing.co_code, thing.co_consts, thing.co_names
+    if isinstance(thing, types.FunctionType):
+        defaults = thing.__defaults__, tuple((thing.__kwdefaults__ or {}).values())
+        return thing.__code__, defaults, *map(_content_of, thing.__closure__ or ())
+    return thing if type(thing) is tuple else None
+
+
+def _content_of(cell: types.CellType) -> Any:
+    with suppress(ValueError):  # the variable is not set yet
+        return cell.cell_contents
+    return None

@@ -1,0 +1,124 @@
+"""`memoize`: which calls are one call, and which functions are one function."""
+
+import asyncio
+import functools
+import os
+import subprocess
+import sys
+
+import pytest
+
+import lsmkv
+
+
+def recording(db, calls, **options):
+    @db.memoize(**options)
+    def f(x, y=2, *rest, **more):
+        """Its docstring."""
+        calls.append(x)
+        if x == "fails":
+            raise LookupError
+
+    return f
+
+
+def test_each_way_to_spell_a_call_is_one_call_and_none_is_kept(db):
+    f = recording(db, calls := [])
+    assert [f(1), f(x=1), f(1, 2), f(y=2, x=1)] == [None] * 4
+    for argument in {"a": 1, "b": {8, 16}}, {"b": {16, 8}, "a": 1}:
+        f(argument)
+    f(0, a=1, b=2)
+    f(0, b=2, a=1)
+    assert len(calls) == 3
+    assert (f.__name__, f.__doc__) == ("f", "Its docstring.")
+
+
+def test_equal_arguments_of_other_types_are_other_calls(db):
+    f, arguments = recording(db, calls := []), [1, 1.0, True, "1", b"1", (1,), [1], {1}, [True]]
+    for argument in [*arguments, *arguments]:
+        f(argument)
+    assert list(map(repr, calls)) == list(map(repr, arguments))
+
+
+def test_exceptions_are_not_kept_and_results_expire(db, clock):
+    f = recording(db, calls := [], ttl=10)
+    for _ in range(2):
+        with pytest.raises(LookupError):
+            f("fails")
+        f(1)
+        f(1)
+        clock.advance(10)
+    assert calls == ["fails", 1] * 2
+
+
+def test_forget_drops_one_result_and_clear_all_of_one_function(db):
+    f, g = recording(db, calls := [], name="f"), recording(db, calls, name="f2")
+    db["mine"] = 1
+    for drop in lambda: None, lambda: f.forget(x=1), f.clear:
+        drop()
+        f(1), f(2), g(3)
+    assert (calls, db["mine"]) == ([1, 2, 3, 1, 1, 2], 1)
+
+
+def test_an_async_function_stays_one(db):
+    calls = []
+
+    @db.memoize()
+    async def double(x):
+        calls.append(x)
+        return 2 * x
+
+    assert [asyncio.run(double(4)), asyncio.run(double(4)), calls] == [8, 8, [4]]
+
+
+def test_two_functions_share_results_only_under_one_name(db):
+    def adder(n):
+        return lambda x: x + n
+
+    functions = [lambda x: x + 1, lambda x: x + 2, adder(3), adder(4), abs]
+    assert [db.memoize()(f)(10) for f in functions] == [11, 12, 13, 14, 10]
+    assert [db.memoize(name="one")(f)(10) for f in functions] == [11] * 5
+
+
+def test_functions_that_differ_only_in_captured_objects_are_kept_apart_with_a_warning(db):
+    def picker(table):
+        return db.memoize()(lambda key: table[key])
+
+    assert picker({"k": 1})("k") == 1
+    with pytest.warns(RuntimeWarning, match="name="):
+        assert picker({"k": 2})("k") == 2
+
+
+def test_what_cannot_be_told_apart_is_refused(db):
+    for callable_object in functools.partial(max, 1), "text".count:
+        with pytest.raises(TypeError, match="name="):
+            db.memoize()(callable_object)
+    with pytest.raises(TypeError, match="argument 'x'"):
+        recording(db, [])(object())
+    sentinel = object()
+    assert db.memoize()(lambda x=sentinel: 5)() == 5
+
+
+SCRIPT = """
+import sys, lsmkv
+db = lsmkv.open(sys.argv[1], shared=True)
+
+@db.memoize()
+def f(names):
+    print("called")
+    return [name in {"x", "y", "z"} for name in sorted(names)]
+
+print(f({"a", "b", "c", "x"}))
+"""
+
+
+def test_results_last_across_runs_of_one_script_and_not_of_two(tmp_path):
+    def run(name, seed):
+        (tmp_path / name).write_text(SCRIPT)
+        command = [sys.executable, tmp_path / name, tmp_path / "db"]
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        return "called" in subprocess.check_output(command, env=environment, text=True)
+
+    assert [run("one.py", "1"), run("one.py", "2"), run("two.py", "1")] == [True, False, True]
+    with lsmkv.open(tmp_path / "db") as db:
+        assert len(db) == 2
