@@ -32,7 +32,7 @@ def flush_oldest(versions: VersionSet, log: WriteAheadLog, progress: Progress) -
             first_log=FirstLog(number, following.log_bytes > 0, log.synced_bytes(number)),
             ingested_bytes=log_bytes,
             written_bytes=log_bytes,
-            kind="flush",
+            kind="flush" if memtable.sequence else "",  # an empty one is no event
             reason=memtable.flush_reason,
         )
         versions.commit(edit)
