@@ -40,6 +40,7 @@ COMMANDS = {
     "report": "report:report",
     "scan": "pairs:scan",
     "stats": "inspecting:stats",
+    "timeline": "timeline:timeline",
     "verify": "upkeep:verify",
 }
 

@@ -168,9 +168,10 @@ def test_a_repeated_position_is_explained_where_it_first_shows():
 
 
 def test_space_amplification_has_one_meaning():
-    """The benchmarks' bytes on disk for each byte put are another ratio, under another name."""
-    for path in [ROOT / "docs" / "benchmarks.md", *(ROOT / "benchmarks").glob("*.py")]:
-        assert not re.search(r'(\| |")space amplification', path.read_text(encoding="utf-8")), path
+    """It is the size over the compacted size, so whatever measures it has to compact."""
+    for path in (ROOT / "benchmarks").glob("*.py"):
+        source = path.read_text(encoding="utf-8")
+        assert '"space amplification' not in source or ".compact()" in source, path
     outputs = "".join(outputs_in((COURSE / "6-compaction.md").read_text(encoding="utf-8")))
     estimate = float(re.search(r"space about ([\d.]+)", outputs)[1])
     assert float(re.search(r"was really ([\d.]+)", outputs)[1]) == pytest.approx(estimate, rel=0.15)

@@ -2,8 +2,10 @@
 
 import math
 import re
+from bisect import bisect_left
 from typing import NamedTuple
 
+from lsmkv.codec.keys import encode_key
 from lsmkv.drawing.svg import (
     FOUND,
     GONE,
@@ -112,6 +114,22 @@ def regions(title, dump):
         picture.text(x, 56, offset, QUIET, size=10)
     picture.text(INNER, 56, str(size), QUIET, size=10, anchor="end")
     return picture.svg(82)
+
+
+def tree_rows(picture, y, tree, keys):
+    """Draws a row for each run from `y` down, and returns where they end."""
+    ranked = sorted(map(encode_key, set(keys)))
+    above = None
+    for run in tree.runs:
+        if run.level != above:
+            above, y = run.level, y + 4
+            picture.text(130, y + 6, f"Level {run.level}", QUIET, anchor="end")
+        for table in run.tables:
+            start, end = (bisect_left(ranked, key) for key in (table.smallest, table.limit))
+            scale = (INNER - 140) / len(ranked)
+            picture.box(140 + scale * start, y, scale * (end - start), 13, ONE, PAPER)
+        y += 15
+    return y
 
 
 def tables_and_result(title, tables, result_name, result):

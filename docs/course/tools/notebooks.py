@@ -20,10 +20,9 @@ def notebook_path(lesson):
 
 def notebook_of(text):
     """The text of the .ipynb file."""
-    cells = []
+    cells = [_code(SET_UP)]
     for number, part in enumerate(re.split(f"{OPENING}|{CLOSING}", text)):
         cells += map(_folded, _cells(part)) if number % 2 else _cells(part)
-    cells.insert(1, _code(SET_UP))
     notebook = {
         "cells": [{"id": f"cell-{number}", **cell} for number, cell in enumerate(cells)],
         "metadata": {

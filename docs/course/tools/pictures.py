@@ -7,6 +7,7 @@ the lesson's variables, and what the last example printed.
 import json
 import math
 import re
+import tempfile
 from bisect import bisect_left
 
 from figures import (
@@ -14,9 +15,11 @@ from figures import (
     arrow,
     bits_and_words,
     cell,
+    chart,
     formula_and_dots,
     regions,
     tables_and_result,
+    tree_rows,
 )
 
 from lsmkv.drawing.svg import FOUND, INK, INNER, ONE, PAPER, QUIET, SKIP, WASTED, ZERO, Picture
@@ -163,6 +166,17 @@ def growth(names, printed):
     return picture.svg(22 + 56 * depth)
 
 
+def runs_and_levels(names, printed):
+    events = []
+    with tempfile.TemporaryDirectory() as folder:
+        names["load"](folder, names["keys"], on_event=events.append).close()
+    picture = Picture("The tree at the end: each box is a table, and each row is a run")
+    y = tree_rows(picture, 0, events[-1].tree, names["keys"])
+    picture.text(140, y + 10, f"key {min(names['keys'])}", QUIET)
+    picture.text(INNER, y + 10, f"key {max(names['keys'])}", QUIET, anchor="end")
+    return picture.svg(y + 14)
+
+
 def monkey(names, printed):
     picture = Picture("Wasted reads for an absent key, with the same memory")
     monkeys = [float(rate) for rate in re.findall(r"([\d.]+)%", printed)[:3]]
@@ -177,3 +191,25 @@ def monkey(names, printed):
     for row, size in enumerate(names["sizes"]):
         picture.text(106, 32 + 28 * row, f"{size:,} keys", anchor="end")
     return picture.svg(100)
+
+
+def three_trees(names, printed):
+    picture, y = Picture("The same writes, under three policies"), 0
+    for policy, events in names["history"].items():
+        picture.line((0, y), (INNER, y))
+        picture.text(0, y + 14, policy, bold=True)
+        y = tree_rows(picture, y + 4, events[-1].tree, names["keys"]) + 8
+    return picture.svg(y - 8)
+
+
+def trade_off(names, printed):
+    picture = Picture("Less writing leaves more runs")
+    costs = {policy: names["costs"](events) for policy, events in names["history"].items()}
+    write, runs = (math.ceil(max(cost[n] for cost in costs.values())) for n in (0, 1))
+    x, y = Axis("write amplification", range(write + 2)), Axis("runs", range(runs + 1))
+    place = chart(picture, x, y)
+    for policy, (write, runs, _) in costs.items():
+        left, top = place(write, runs)
+        picture.dot(left, top, WASTED, radius=6)
+        picture.text(left + 10, top - 8, policy, bold=True)
+    return picture.svg(250)
