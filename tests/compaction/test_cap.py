@@ -1,7 +1,9 @@
 """`max_bytes`: the tables stay near it, the newest half is there, and no older value comes back."""
 
 import contextlib
+import multiprocessing
 import random
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 from reference import check_tree
@@ -173,3 +175,49 @@ def test_a_snapshot_keeps_what_is_dropped_after_it(open_in_memory, memory_path):
             db.put(*pair)
         assert ("early" in db, before["early"]) == (False, 1)
     assert not lsmkv.verify(memory_path / "db").problems
+
+
+def test_shared_handles_keep_one_cap(open_in_memory, memory_path):
+    """Each flushes and evicts what the others wrote. Only the first names the cap."""
+    events, written = [], pairs(10 * HALF, keys=200)
+    options = {"shared": True, "on_event": events.append, "memtable_bytes": None}
+    handles = [open_in_memory(max_bytes=CAP, **options), open_in_memory(**options)]
+    for done, pair in enumerate(written, start=1):
+        handles[done // 7 % 2].put(*pair)
+        if done % 47 == 0:
+            check(handles[done % 2], written[:done])
+            assert folder_bytes(memory_path / "db") <= 1.05 * CAP
+    assert "eviction" in {event.kind for event in events}
+
+
+def put_shared(path, seed):
+    with lsmkv.open(path, shared=True) as db:
+        for n in range(10 * HALF):
+            db[seed, n % 60] = bytes(VALUE_BYTES), n
+            found = db.get((seed, (n - 30) % 60))
+            assert found is None or found[1] == n - 30, "an older value came back"
+
+
+@pytest.mark.slow
+def test_four_processes_share_a_capped_store(memory_path):
+    path, written = memory_path / "db", pairs(HALF)
+    with lsmkv.open(path, shared=True, max_bytes=CAP) as db:
+        with ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool:
+            list(pool.map(put_shared, [path] * 4, range(4)))
+        assert folder_bytes(path) <= 1.25 * CAP
+        for pair in written:
+            db.put(*pair)
+        assert all(db[key] == value for key, value in written)
+    assert not lsmkv.verify(path).problems
+
+
+def test_a_cap_that_is_lifted_during_a_bulk_load_harms_nothing(open_in_memory):
+    db, written = open_in_memory(shared=True, max_bytes=CAP), pairs(HALF, keys=30)
+
+    def load():
+        yield from written
+        open_in_memory(shared=True, max_bytes=0)
+
+    db.bulk_load(load())
+    assert dict(db.items()) == dict(written)
+    check_tree(db)
