@@ -157,7 +157,7 @@ def _load_by_age(
             kept_bytes, dropped_bytes = kept_bytes - size, dropped_bytes + size
     if dropped_bytes:  # the store may hold older values of the dropped keys, so all of it must go
         tables.extendleft(write(BlockRun(pack_block([], []), Ranges([(BEFORE_ALL, AFTER_ALL)]))))
-    return rows_read, _ingest(list(tables), data_bytes, dropped_bytes)
+    return rows_read, replace(_ingest(list(tables), data_bytes, dropped_bytes), is_by_age=True)
 
 
 def _ingest(tables: list[TableInfo], data_bytes: int, scratch_bytes: int) -> VersionEdit:

@@ -28,6 +28,7 @@ class VersionEdit:
     first_log: FirstLog | None = None
     settings: Settings | None = None
     is_ingest: bool = False  # the tables hold new writes, which no memtable has held
+    is_by_age: bool = False  # each of them is a run of its own, and they come oldest first
     # For the statistics: bytes that callers gave, and bytes written besides those of `added`.
     ingested_bytes: int = 0
     written_bytes: int = 0
@@ -52,7 +53,7 @@ class VersionEdit:
         )
 
     def _runs_after(self, old: Manifest) -> tuple[RunInfo, ...]:
-        if self.is_ingest and old.settings.max_bytes:  # each table has an age of its own
+        if self.is_by_age:
             for table in self.added:
                 old = replace(old, runs=shapes.edited(old.runs, (), [table], level=0))
             return old.runs
