@@ -20,7 +20,7 @@ class LevelStats:
     """One level of the tree."""
 
     level: int
-    runs: int  # level 0 can have many, and any other level one
+    runs: int  # under leveled compaction, only level 0 has more than one
     tables: int
     entries: int  # tombstones and overwritten values included
     tombstones: int
