@@ -1,20 +1,24 @@
 """What commands share: opening the STORE argument, and reading keys as they were typed."""
 
 import os
+import time
 from contextlib import suppress
 from typing import Any
 
 import click
 
 import lsmkv
+from lsmkv import location
 from lsmkv._text import short_repr
 from lsmkv.cli.literals import read_literal
 from lsmkv.cli.terminal import tell
 from lsmkv.codec.keys import Key, encode_key, key_range
+from lsmkv.tree.manifest import SHARED
 
 # Long enough for commands that a script runs side by side to take turns, and short enough to
 # tell soon of a program that keeps the store open.
 LOCK_TIMEOUT_SECONDS = 10
+LOOK_AGAIN_SECONDS = 0.1  # whether the store has come to be shared
 
 # A plain string, since a Path would spoil a URL.
 store_argument = click.argument("path", metavar="STORE")
@@ -34,14 +38,20 @@ def open_to_look(path: str) -> lsmkv.Store:
 
 
 def open_to_write(path: str, *, create: bool = False) -> lsmkv.Store:
-    """Open for writing. Only a command that adds data should turn a mistyped name into a store."""
-    try:
-        return lsmkv.open(path, create=create, lock_timeout=LOCK_TIMEOUT_SECONDS)
-    except lsmkv.LockedError:  # its own advice names arguments that a command does not have
-        raise lsmkv.LockedError(
-            f"{path} is open for writing elsewhere, and was not closed "
-            f"within {LOCK_TIMEOUT_SECONDS} seconds"
-        ) from None
+    """Open for writing. Only a command that adds data should turn a mistyped name into a store.
+
+    A store that has been shared is joined as shared, so that the command shuts no program out.
+    """
+    deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
+    while True:
+        shared = os.path.exists(os.path.join(location.open_folder(path).path, SHARED))
+        with suppress(lsmkv.LockedError):  # its advice names arguments that a command does not have
+            return lsmkv.open(path, create=create, shared=shared, lock_timeout=LOOK_AGAIN_SECONDS)
+        if time.monotonic() >= deadline:
+            raise lsmkv.LockedError(
+                f"{path} is open for writing elsewhere, and was not closed within "
+                f"{LOCK_TIMEOUT_SECONDS} seconds: a program lets others write with shared=True"
+            )
 
 
 def read_text(argument: str) -> str:
