@@ -55,10 +55,12 @@ def records(
             record = dict(zip(names, cells, strict=True))
         else:
             record = _irregular_record(source, number, names, cells)
+        key_cells = []
         for name in key_names:
             if not record[name].strip():
                 raise source.error(number, f"the row has no key: its {short_repr(name)} is empty")
-        yield number, [record[name] for name in key_names], record
+            key_cells.append(record[name])
+        yield number, key_cells, record
 
 
 def _key_names(source: Source, header: Row, columns: Sequence[str]) -> list[str]:

@@ -65,14 +65,11 @@ def _key_of(parts: Sequence[Any]) -> bytes:
     return encode_key(parts[0] if len(parts) == 1 else tuple(parts))
 
 
-def _is_padded(part: object) -> bool:
-    return isinstance(part, str) and part != part.strip()
-
-
 def _encoded(source: Source, pairs: Iterable[tuple[int, list[str], Any]]) -> Rows:
     for number, parts, value in pairs:
-        if any(map(_is_padded, parts)):
-            source.note(number, KEPT_SPACES)
+        for part in parts:
+            if part != part.strip():
+                source.note(number, KEPT_SPACES)
         try:
             row = _key_of(parts), encode_value(value, None)
         except ValueError as error:
@@ -162,7 +159,7 @@ class JsonRows:
         return _key_of(parts), encode_value(record, None)
 
     def _note_lookalikes(self, parts: list[Any]) -> None:
-        if any(map(_is_padded, parts)):
+        if any(type(part) is str and part != part.strip() for part in parts):
             self._source.note(self._line(), KEPT_SPACES)
         is_text = [type(part) is str for part in parts]
         self._was_text = self._was_text or is_text

@@ -70,13 +70,16 @@ class Source:
 
     def _joined(self) -> Iterator[str]:
         for number, line in enumerate(self.pieces, 1):
-            parts, chars = [line], len(line)
-            while not parts[-1].endswith("\n") and (part := next(self.pieces, "")):
-                parts.append(part)
-                chars += len(part.removesuffix("\n"))
-                if chars > self.max_line_chars:
-                    raise self.error(number, f"longer than {self.max_line_chars:,} characters")
-            yield "".join(parts)
+            yield line if line.endswith("\n") else self._completed(number, line)
+
+    def _completed(self, number: int, start: str) -> str:
+        parts, chars = [start], len(start)
+        while not parts[-1].endswith("\n") and (part := next(self.pieces, "")):
+            parts.append(part)
+            chars += len(part.removesuffix("\n"))
+            if chars > self.max_line_chars:
+                raise self.error(number, f"longer than {self.max_line_chars:,} characters")
+        return "".join(parts)
 
     def _read(self, file: TextIO) -> Iterator[str]:
         number, starts_line = 1, True

@@ -23,7 +23,9 @@ def shared(tmp_path, monkeypatch):
 def test_each_command_that_writes_is_seen_at_once_by_the_program(shared):
     Path("rows").write_text("loaded,by load\n")
     commands = ["put db new value", "delete db gone", "load db rows --format pairs", "compact db"]
-    program = "import sys, lsmkv.cli; sys.exit(max(lsmkv.cli.main(c.split()) for c in sys.argv[1:]))"
+    program = """if True:
+        import sys, lsmkv.cli
+        sys.exit(max(lsmkv.cli.main(command.split()) for command in sys.argv[1:]))"""
     environment = {**os.environ, "PYTHONPATH": str(Path(lsmkv.__file__).parent.parent)}
     subprocess.run([sys.executable, "-c", program, *commands], env=environment, check=True)
     expected = {"kept": "by the program", "loaded": "by load", "new": "value"}
