@@ -14,6 +14,7 @@ from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.codec.keys import Key
 from lsmkv.codec.spaces import ALL_KEYS, NamedSpace
 from lsmkv.engine.engine import Change
+from lsmkv.engine.locks import releases_hold
 from lsmkv.engine.write_batch import WriteBatch
 from lsmkv.store.adjusting import Adjusting
 from lsmkv.store.arguments import Pairs, check_has_bound, pairs_of
@@ -122,6 +123,12 @@ class BatchNamespace(_Writes, _Block):
 
 class TransactionNamespace(_Reads, _Writes, _Adjusts, _Block):
     """Reads and writes inside a transaction."""
+
+    __exit__ = releases_hold(_Block.__exit__)  # or Ctrl-C could come before the transaction's own
+
+    @property
+    def _hold(self) -> Any:
+        return self._root._hold
 
 
 @hot_methods

@@ -52,12 +52,20 @@ def in_a_batch(db):
         batch["a"] = batch["b"] = db["a"] + 1
 
 
+def in_a_namespace(db):
+    with db.namespace("n").transaction() as tx:
+        tx.clear()
+        tx[1] = 1
+
+
 def a_put(db):
     db.put("d", 1)
 
 
 @pytest.mark.parametrize("sync", [False, True])
-@pytest.mark.parametrize("write", [in_a_transaction, in_a_batch, a_put, lambda db: db.delete("c")])
+@pytest.mark.parametrize(
+    "write", [in_a_transaction, in_a_batch, in_a_namespace, a_put, lambda db: db.delete("c")]
+)
 def test_ctrl_c_at_each_place_of_a_write_leaves_no_lock_and_no_half(write, sync):
     if write is a_put and lsmkv.compiled and not sync:
         pytest.skip("its twin has no place on a simulated disk: the next test uses a real one")

@@ -126,6 +126,21 @@ def test_expiry_and_bulk_loads_work_as_on_the_store(db, clock):
     assert dict(db) == {(7, "c"): 3, (7, "loaded"): 0}
 
 
+def test_incr_and_touch_act_on_its_own_keys(db, clock):
+    db["hits"], space = "the store's", db.namespace("n")
+    assert (space.incr("hits"), space.touch("hits", 10), space.touch("absent", 10)) == (
+        1,
+        True,
+        False,
+    )
+    with db.transaction() as tx:
+        assert tx.namespace("n").incr("hits", 2) == 3
+        assert tx.namespace("n").expires_at("hits") == clock.now + 10
+        assert tx.namespace("n").touch("hits", None)
+    clock.advance(60)
+    assert dict(db) == {"hits": "the store's", ("n", "hits"): 3}
+
+
 def test_it_is_as_read_only_as_its_store_and_pickles_with_it(db, open_store):
     db["n", "a"] = 1
     with pytest.raises(TypeError, match="readonly=True"):
