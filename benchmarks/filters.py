@@ -1,20 +1,30 @@
 """Filters beside their peers, and measured error rates beside the formula.
 
-python -m benchmarks.filters [speed] [rates] [plot] [memory]
+python -m benchmarks.filters [speed] [rates] [plot] [memory] [fuse] [tables] [prefixes]
 """
 
 import argparse
 import gc
 import platform
+import random
+import statistics
+import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import lsmkv
-from lsmkv.filters import BloomFilter, CountingBloomFilter, CuckooFilter, ScalableBloomFilter
+from lsmkv.filters import (
+    BloomFilter,
+    CountingBloomFilter,
+    CuckooFilter,
+    FuseFilter,
+    ScalableBloomFilter,
+)
 from lsmkv.filters.probe import best_hashes, error_rate
 
 PLOT = Path(__file__).parent.parent / "docs" / "images" / "filter-error-rate.svg"
@@ -225,6 +235,119 @@ def memory(count: int, rounds: int) -> None:
     print_table(["URLs", "`set`, bytes", "`ScalableBloomFilter`, bytes", "ratio"], rows)
 
 
+def fuse(count: int, rounds: int) -> None:
+    """The fuse filter beside a Bloom filter of the same error rate."""
+    present, absent, rate = names(0, count), names(count, count), 2**-8
+
+    def bloom_of(items: list[str]) -> BloomFilter:
+        made = BloomFilter(count, rate)
+        made.update(items)
+        return made
+
+    rows = []
+    for build in bloom_of, lambda items: FuseFilter(items, rate):
+        made, times = build(present), []
+        for _ in range(rounds):
+            start = time.perf_counter_ns()
+            build(present)
+            built = (time.perf_counter_ns() - start) / count
+            times.append([built, *(nanoseconds(ask_each, made, x) for x in (present, absent))])
+        best = [f"{min(column):,.0f}" for column in zip(*times, strict=True)]
+        size, measured = 8 * made.nbytes / count, sum(made.contains_many(absent)) / count
+        rows.append([f"`{type(made).__name__}`", *best, f"{size:.1f}", f"{measured:.2%}"])
+    print_table(["ns an item", "build", "present", "absent", "bits an item", "measured rate"], rows)
+
+
+def fill(db: Any, keys: list[bytes]) -> None:
+    for first in range(0, len(keys), 100):
+        db.update(dict.fromkeys(keys[first : first + 100], bytes(100)))
+    db.flush()
+
+
+def put_time(keys: list[bytes], options: dict[str, Any]) -> float:
+    """The ns a key with the default memtable. A tiny one would hide the filter's cost."""
+    times = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as folder, lsmkv.open(folder, **options) as db:
+            times.append(nanoseconds(fill, db, keys))
+    return statistics.median(times)
+
+
+@contextmanager
+def deep_stores(keys: list[bytes], choices: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """For each set of options, a store of `keys` with at least four levels, and its `put_time`."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        stores = {}
+        for number, (name, options) in enumerate(choices.items()):
+            path, memtable_bytes = Path(folder, str(number)), len(keys) // 5
+            db = lsmkv.open(path, memtable_bytes=memtable_bytes, background=False, **options)
+            fill(stack.enter_context(db), keys)
+            stores[name] = db, put_time(keys, options)
+            levels = [level.level for level in db.stats().levels if level.tables]
+            assert len(levels) >= 4, f"only the levels {levels} are in use"
+        print(f"{db.stats().read_amplification} runs, in the levels {levels}\n")
+        yield stores
+
+
+def in_turns(stores: dict[str, Any], job: Callable[..., Any], items: list[Any], rounds: int) -> Any:
+    """The median ns an item, by the store's name."""
+    times = [[nanoseconds(job, db, items) for db, _ in stores.values()] for _ in range(rounds)]
+    return dict(zip(stores, map(statistics.median, zip(*times, strict=True)), strict=True))
+
+
+def tables(count: int, rounds: int) -> None:
+    """What absent keys cost in a deep tree, under each kind of filter at 10 bits a key."""
+    dice = random.Random(1)
+    present, absent = ([dice.randbytes(16) for _ in range(count)] for _ in range(2))
+    with deep_stores(present, {kind: {"filter": kind} for kind in ("bloom", "fuse")}) as stores:
+        misses, figures = in_turns(stores, ask_each, absent, rounds), {}
+        for name, (db, put) in stores.items():
+            stats = db.stats()
+            bits = sum(8 * level.filter_bytes for level in stats.levels) / count
+            figures[name] = 1000 * stats.block_reads / (count * rounds), misses[name], bits, put
+            assert all(key in db for key in present)
+    print_ratios(
+        ["block reads for 1,000 misses", "get, absent", "filter bits a key", "put"], figures
+    )
+
+
+def scan_each(db: Any, wanted: list[bytes]) -> None:
+    for prefix in wanted:
+        list(db.scan(prefix=prefix))
+
+
+def prefixes(count: int, rounds: int) -> None:
+    """Scans under 8-byte prefixes in a deep tree. A prefix that is there has ten keys."""
+    dice = random.Random(1)
+    present, absent = ([dice.randbytes(8) for _ in range(count // 10)] for _ in range(2))
+    keys = [prefix + dice.randbytes(8) for prefix in present for _ in range(10)]
+    dice.shuffle(keys)
+    choices = {"no prefix filter": {}, "`prefix_filter=8`": {"prefix_filter": 8}}
+    figures: dict[str, Any] = {name: [] for name in choices}
+    with deep_stores(keys, choices) as stores:
+        for wanted in absent[:10_000], present[:10_000]:
+            before = {name: db.stats().scan_block_reads for name, (db, _) in stores.items()}
+            times = in_turns(stores, scan_each, wanted, rounds)
+            for name, (db, _) in stores.items():
+                reads = db.stats().scan_block_reads - before[name]
+                figures[name] += 1000 * reads / (len(wanted) * rounds), times[name]
+        for name, (db, put) in stores.items():
+            figures[name].append(put)
+            assert all(len(list(db.scan(prefix=prefix))) == 10 for prefix in present[:10_000])
+    rows = ["block reads for 1,000 scans, absent", "scan, absent"]
+    print_ratios([*rows, *(row.replace("absent", "present") for row in rows), "put"], figures)
+
+
+def print_ratios(names: list[str], figures: dict[str, Any]) -> None:
+    """Two columns of figures, the second also as a multiple of the first."""
+
+    def text(figure: float) -> str:
+        return f"{float(f'{figure:.3g}'):,g}"
+
+    rows = zip(names, *figures.values(), strict=True)
+    print_table(["", *figures], ([n, text(a), f"{text(b)} ({b / a:.3f})"] for n, a, b in rows))
+
+
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
     for cells in header, ["---"] + ["---:"] * (len(header) - 1), *rows:
         print("|", " | ".join(cells), "|")
@@ -232,7 +355,7 @@ def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, rates, plot, memory)}
+    parts = {part.__name__: part for part in (speed, rates, plot, memory, fuse, tables, prefixes)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.filters")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all if left out")
     parser.add_argument("--items", type=int, default=1_000_000)

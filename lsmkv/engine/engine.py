@@ -63,7 +63,7 @@ class Engine:
 
     def _make_parts(self) -> None:
         status, locks = self.status, Locks()
-        files = TableFiles(self.folder, self._cache)
+        files = TableFiles(self.folder, self._cache, self.options.user_filter)
         self._locks = locks
         self._versions = versions = VersionSet(status, locks, self.folder, files, self._events)
         self._log = log = WriteAheadLog(self.folder)

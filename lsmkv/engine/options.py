@@ -6,6 +6,7 @@ from typing import Any
 
 from lsmkv.compaction import Policy
 from lsmkv.engine.events import Event
+from lsmkv.table.filters.user import UserFilter
 
 
 @dataclass(frozen=True)
@@ -22,3 +23,4 @@ class Options:
     policy: Policy | None = None  # a user's, in place of the saved one
     shared: bool = False
     on_event: Callable[[Event], object] | None = None
+    user_filter: UserFilter | None = None

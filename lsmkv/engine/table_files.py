@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from lsmkv.engine.log_format import log_name
 from lsmkv.fs import Folder
 from lsmkv.table.cache import BlockCache
+from lsmkv.table.filters.user import UserFilter
 from lsmkv.table.layout import TableInfo, table_name
 from lsmkv.table.reader import Table
 from lsmkv.tree.manifest import DRAFT, Manifest, numbers_of
@@ -14,8 +15,10 @@ from lsmkv.tree.runs import TableRun, open_runs
 class TableFiles:
     """For a caller that holds the manifest lock."""
 
-    def __init__(self, folder: Folder, cache: BlockCache) -> None:
-        self._folder, self._cache = folder, cache
+    def __init__(
+        self, folder: Folder, cache: BlockCache, user_filter: UserFilter | None = None
+    ) -> None:
+        self._folder, self._cache, self.user_filter = folder, cache, user_filter
         self._last_number = 0
         self._reserved: set[int] = set()  # tables that are being written, and so are no garbage
         self.has_garbage_in_use = False  # Windows deletes no file that anyone has open
@@ -26,7 +29,7 @@ class TableFiles:
             del tables[info]
         for info in manifest.tables:
             if info not in tables:
-                tables[info] = Table(self._folder, info, self._cache)
+                tables[info] = Table(self._folder, info, self._cache, self.user_filter)
 
     def open_runs(self, manifest: Manifest, old: Sequence[TableRun]) -> tuple[TableRun, ...]:
         """The runs of `manifest`. Tables that are open in the `old` runs are used again."""

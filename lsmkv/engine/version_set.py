@@ -105,7 +105,10 @@ class VersionSet:
         mine: set[int] = set()
         numbers = iter(lambda: self._files.reserve_number(self.manifest, mine), None)
         compression = self.manifest.settings.compression
-        output = Output(self._folder, numbers, compression, progress, guard=self._guarded)
+        filters = self.manifest.settings.filters(self._files.user_filter)
+        output = Output(
+            self._folder, numbers, compression, progress, filters=filters, guard=self._guarded
+        )
         return NewTables(output, lambda: self._manifest_lock.run(self._give_up, mine))
 
     def _give_up(self, numbers: set[int]) -> None:

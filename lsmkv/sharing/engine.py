@@ -49,7 +49,7 @@ class SharedEngine(Engine):
         folder, board, planner = self.folder, self._board, Planner(self.options.policy)
         self._is_member, self._member_lock = False, Lock(Rank.SYNC, Holders())
         self._locks = locks = SharedLocks(board, holders_of(folder.path))
-        files = SharedTableFiles(folder, self._cache, board)
+        files = SharedTableFiles(folder, self._cache, board, self.options.user_filter)
         self._versions = versions = SharedVersionSet(
             status, locks, folder, files, self._events, board
         )

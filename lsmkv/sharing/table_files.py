@@ -4,12 +4,15 @@ from lsmkv.engine.table_files import TableFiles
 from lsmkv.fs import Folder
 from lsmkv.sharing.board import Board, Word
 from lsmkv.table.cache import BlockCache
+from lsmkv.table.filters.user import UserFilter
 from lsmkv.tree.manifest import Manifest
 
 
 class SharedTableFiles(TableFiles):
-    def __init__(self, folder: Folder, cache: BlockCache, board: Board) -> None:
-        super().__init__(folder, cache)
+    def __init__(
+        self, folder: Folder, cache: BlockCache, board: Board, user_filter: UserFilter | None
+    ) -> None:
+        super().__init__(folder, cache, user_filter)
         self._words, self._latch = board.words, board.tables
 
     def reserve_number(self, manifest: Manifest, mine: set[int]) -> int:

@@ -12,6 +12,7 @@ from lsmkv.engine.events import Event
 from lsmkv.engine.options import Options
 from lsmkv.sharing.engine import open_engine
 from lsmkv.store.store import Store
+from lsmkv.table.filters.user import FilterPlugin, UserFilter
 from lsmkv.tree.manifest import LOCK
 from lsmkv.tree.settings import Settings, check_number
 
@@ -25,6 +26,8 @@ def open(
     memtable_bytes: int | None = None,
     compaction: str | Policy | None = None,
     max_bytes: int | None = None,
+    filter: str | FilterPlugin | None = None,
+    prefix_filter: int | None = None,
     readonly: bool = False,
     shared: bool = False,
     create: bool = True,
@@ -47,6 +50,9 @@ def open(
         compaction: "leveled", "tiered" (writes least) or "lazy". Or a policy object, which is
             not saved: see `lsmkv.compaction`.
         max_bytes: drop the oldest writes to keep the tables near this size. 0 lifts the cap.
+        filter: "bloom", or "fuse", which errs less and takes longer to build. Or, for this handle
+            only, an object with a `name`, `build` and `may_contain`: see docs/table-filters.md.
+        prefix_filter: with n, a scan under a prefix at least n long skips the tables that lack it.
 
     For this handle only:
         readonly: write nothing, and take no lock.
@@ -62,6 +68,7 @@ def open(
         on_event: called with an `Event` after each flush, compaction, eviction and stall.
     """
     policy = _user_policy(compaction)
+    user_filter = None if filter is None or isinstance(filter, str) else UserFilter(filter)
     given: dict[str, object] = {
         "bits_per_key": bits_per_key,
         "filter_allocation": filter_allocation,
@@ -69,6 +76,8 @@ def open(
         "memtable_bytes": memtable_bytes,
         "compaction": compaction if policy is None else None,
         "max_bytes": max_bytes,
+        "filter": None if user_filter else filter,
+        "prefix_filter": prefix_filter,
     }
     settings = {name: value for name, value in given.items() if value is not None}
     Settings(**settings)  # type: ignore[arg-type]  # checked before the folder is touched
@@ -93,6 +102,7 @@ def open(
         policy=policy,
         shared=bool(shared) and not readonly,
         on_event=on_event,
+        user_filter=user_filter,
     )
     return Store(open_engine(folder, options), serializer)
 

@@ -14,6 +14,7 @@ from lsmkv.engine.engine import Engine
 from lsmkv.engine.options import Options
 from lsmkv.fs import Folder
 from lsmkv.sharing.engine import SharedEngine
+from lsmkv.table.filters.user import UserFilter
 
 T = TypeVar("T")
 
@@ -29,15 +30,19 @@ def reduce_store(kind: type, engine: Engine, serializer: Any) -> tuple[Any, ...]
     if engine.options.shared:  # its callback is for that one handle, and the settings are saved
         own = replace(engine.options, create=False, settings={}, on_event=None)
         return rejoin, (kind, engine.folder, own, portable)
-    return reopen, (kind, engine.folder, engine.options.cache_bytes, portable)
+    options = engine.options
+    return reopen, (kind, engine.folder, options.cache_bytes, portable, options.user_filter)
 
 
 def reopen(
-    kind: Callable[[Engine, Any], T], folder: Folder, cache_bytes: int, serializer: Any
+    kind: Callable[[Engine, Any], T],
+    folder: Folder,
+    cache_bytes: int,
+    serializer: Any,
+    user_filter: UserFilter | None = None,
 ) -> T:
-    return kind(
-        Engine(folder, Options(readonly=True, cache_bytes=cache_bytes)), _imported(serializer)
-    )
+    options = Options(readonly=True, cache_bytes=cache_bytes, user_filter=user_filter)
+    return kind(Engine(folder, options), _imported(serializer))
 
 
 def rejoin(

@@ -107,6 +107,3 @@ cdef class TableFinder:
             slot.other_filter = <PyObject*>found
         slot.has_filter = True
         return 0
-
-
-include "sifting.pxi"

@@ -23,6 +23,7 @@ from hypothesis.stateful import (
 )
 from reference import Reference, check_tree, rank, scan_of, shape_of, tables_of, within
 from trials.policies import Erratic, Reckless, past_refusals
+from user_filters import Checksums
 
 import lsmkv
 
@@ -47,6 +48,8 @@ OPTION_SETS = {
     "lazy, in the background": {"compaction": "lazy", "background": True},
     "a policy that merges at random": {"compaction": Erratic()},
     "a policy that breaks rules": {"compaction": Reckless()},
+    "fuse, with prefixes": {"filter": "fuse", "prefix_filter": 1},
+    "a user's filter, with longer prefixes": {"filter": Checksums(), "prefix_filter": 2},
     "a cap": {"max_bytes": 1 << 20},  # never reached: `shrink` does the evicting
 }
 MISSING = object()
