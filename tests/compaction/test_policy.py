@@ -16,7 +16,7 @@ from lsmkv.tree.settings import Settings
 from lsmkv.tree.shape import edited, overlapping, tables_of
 
 SETTINGS = Settings(memtable_bytes=1_000_000, filter_allocation="uniform")
-BLANK = TableInfo(*[0] * len(TableInfo._fields))
+BLANK = TableInfo(*[0] * len(TableInfo._fields))._replace(filter_kind="bloom")
 
 
 def table(number, span="az", entries=1000, **fields):
