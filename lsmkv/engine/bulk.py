@@ -19,6 +19,7 @@ from lsmkv.engine.version_set import VersionSet
 from lsmkv.engine.writer import Writer
 from lsmkv.table.block import pack_block, row_count, sort_rows
 from lsmkv.table.cache import BlockCache
+from lsmkv.table.filters import BLOOM_ONLY
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
 from lsmkv.table.reader import Table
@@ -62,7 +63,7 @@ class Sorter:
     """Sorts any number of rows in `chunk_bytes` of memory. The last of equal keys wins."""
 
     def __init__(self, output: Output, chunk_bytes: int) -> None:
-        self._scratch = replace(output, compression="none", durable=False)
+        self._scratch = replace(output, compression="none", durable=False, filters=BLOOM_ONLY)
         self._chunk_bytes = max(chunk_bytes, MIN_CHUNK_BYTES)
         self._spilled: list[TableRun] = []  # newest first. A level counts the merges of its rows.
         self._last: list[SortedRun] = []
