@@ -19,7 +19,7 @@ from lsmkv.codec.envelope import FORMAT_VERSION, wrap
 from lsmkv.tree.manifest import COPIES, MANIFEST_MAGIC
 
 FIXTURES = Path(__file__).with_name("fixtures")
-FROZEN = ["format-1"]
+FROZEN = [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
 
 
 class Model(dict):
@@ -120,6 +120,15 @@ def test_the_fixtures_hold_what_they_are_there_for(frozen):
         assert any(table.range_tombstones for table in manifest.tables)
     assert len(list((FIXTURES / frozen / "unflushed").glob("*.wal"))) == 1
     assert (FIXTURES / frozen / "ScalableBloomFilter.filter").read_bytes()[13] > 1
+
+
+def test_the_fixtures_of_format_2_hold_what_it_added():
+    tiered, capped = (tables_of(FIXTURES / "format-2" / name) for name in ("tiered", "capped"))
+    assert any(table.filter_kind == "fuse" and table.prefix_bits for table in tiered)
+    assert {table.filter_kind for table in capped} == {"user:last bytes"}
+    with lsmkv.open(FIXTURES / "format-2" / "tiered", readonly=True) as db:
+        deep_levels = [run.level for run in db._engine.version().manifest.runs if run.level]
+    assert len(set(deep_levels)) < len(deep_levels)
 
 
 def version_of(data):
