@@ -270,6 +270,26 @@ class StoreAgainstDict(RuleBasedStateMachine):
                     self.model.delete(key)
 
     @rule(rng=dice)
+    def incr_and_touch(self, rng):
+        for _ in range(8):
+            whole = name, own = rng.choice(NAMES), rng.choice(OWN_KEYS[:4])
+            target, key = rng.choice([(self.db, whole), (self.db.namespace(name), own)])
+            old, ttl = self.model.live().get(whole, MISSING), any_ttl(rng)
+            if rng.random() < 0.3:
+                assert target.touch(key, ttl) is (old is not MISSING)
+                if old is not MISSING:
+                    self.model.put(whole, old, ttl)
+            elif old is MISSING:
+                assert target.incr(key, 2, ttl=ttl) == 2
+                self.model.put(whole, 2, ttl)
+            elif type(old) in (int, float):
+                assert target.incr(key, 2, ttl=ttl) == old + 2
+                self.model.rows[whole] = old + 2, self.model.rows[whole][1]
+            else:
+                with pytest.raises(TypeError):
+                    target.incr(key)
+
+    @rule(rng=dice)
     def use_as_queue(self, rng):
         """Scans remember where they found nothing, so write there between them."""
         for _ in range(3):
