@@ -16,6 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import NoReturn
 
+from lsmkv.fs.host import system
 from lsmkv.labs.checks import Task, load_lab
 from lsmkv.labs.results import Failed, Failure, Outcome
 from lsmkv.labs.student import Call, Student
@@ -93,4 +94,7 @@ if __name__ == "__main__":
     # The student may import files of their own. They come last, so none hides a module of Python's.
     sys.path.append(os.path.dirname(file))
     sys.dont_write_bytecode = True
+    # This process writes only stores that are thrown away. The policy lab would sync them 3,000
+    # times, which on a slow disk takes longer than a task may.
+    system.sync = lambda fd: None
     Worker(Path(file), float(limit)).run(tasks[task_name])

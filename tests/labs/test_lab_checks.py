@@ -35,10 +35,12 @@ def answer(lab, right="", wrong=""):
 
 
 def run(lab, name, path):
-    if name == "store" and lab in ("filter", "policy"):
-        pytest.skip("lsmkv.open takes no plug-ins yet")
     (task,) = (task for task in load_lab(lab).tasks if task.name == name)
     return run_task(task, Student(path))
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def measured(lab):
@@ -146,8 +148,8 @@ def test_another_right_way_passes(lab, task, right, other):
         ("log", "recovered this log differently", "synced > stop", "False"),
         ("sstable", "read this table differently", ".get(key)", ".get(key[1:])"),
         ("merge", "merged these runs differently", "row[1] is not None", "True"),
-        ("policy", "Merge more often", CHOOSE, "    return None\n"),
-        ("policy", "Merge less often", CHOOSE, "    return merge_everything(tree)\n"),
+        slow("policy", "Merge more often", CHOOSE, "    return None\n"),
+        slow("policy", "Merge less often", CHOOSE, "    return merge_everything(tree)\n"),
         ("policy", "the store refuses", CHOOSE, "    return Merge(tree.runs[:1], 0)\n"),
         ("policy", "ZeroDivisionError", CHOOSE, "    return 1 / 0\n"),
         ("monkey", "in proportion", SHARE, "    return [budget] * len(sizes)\n"),

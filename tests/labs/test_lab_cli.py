@@ -88,8 +88,8 @@ def test_wrong_use_is_one_clear_line(lab, arguments, words):
     assert (status, out, err.count("\n"), words in err) == (2, "", 1, True)
 
 
-def test_a_right_answer_scores_full_marks_and_leaves_its_folder_alone(lab):
-    code = RIGHT + "import os; os.chdir(os.path.dirname(__file__))"
+def test_a_right_answer_scores_full_marks_with_no_sync_and_no_file_left(lab):
+    code = RIGHT + "import os; os.chdir(os.path.dirname(__file__)); os.fsync = None"
     Path("Monkey_Lab.py").write_text(code, encoding="utf-8")
     status, out, _ = lab("check")
     assert status == 0
