@@ -114,6 +114,10 @@ def may_contain(data: bytes, key: bytes) -> bool:
 
 # Task 6 needs no more code. The check opens a real store that calls your `build` for each table it
 # writes, and your `may_contain` for each lookup. It looks for keys that are absent, and counts the
-# wasted reads. Then it does the same with the store's own filter, and with none.
+# wasted reads. The store has three tables, so one lookup can waste three reads. Then the check does
+# the same with the store's own filter, and with none.
+#
+# Compare the reads, more than the times. These tables are so small that they stay in memory, where
+# a read costs less than a call of your Python code. On a disk, a read costs far more.
 #
 # Before you run it, predict: at 10 bits for each key, what share of the reads will be saved?
