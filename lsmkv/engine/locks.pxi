@@ -1,6 +1,18 @@
 # `Lock.run` in two halves, for the twin of a write. No Python runs inside either, so neither needs
 # the plain version's care for signals.
 
+cdef enum:
+    WRITE_RANK = 2
+
+
+cdef inline int restore_rank(dict ranks, thread, outer) except -1:
+    if outer is None:
+        del ranks[thread]
+    else:
+        ranks[thread] = outer
+    return 0
+
+
 cdef class HotLock:
     cdef public object _rank, _holders, _acquire, _release
 
@@ -9,17 +21,18 @@ cdef class HotLock:
         holders, release = self._holders, self._release
         cdef dict ranks = holders.ranks
         thread = holders.thread_id()
-        if thread in ranks or holders.holds:
+        outer = ranks.get(thread)
+        if (outer is not None and outer >= self._rank) or (holders.holds and self._rank <= WRITE_RANK):
             return None
         ranks[thread] = self._rank
         try:
             self._acquire()
         except BaseException:
-            del ranks[thread]
+            restore_rank(ranks, thread, outer)
             raise
-        return ranks, thread, release
+        return ranks, thread, outer, release
 
     cdef int leave(self, tuple entered) except -1:
-        del (<dict>entered[0])[entered[1]]
-        entered[2]()
+        restore_rank(entered[0], entered[1], entered[2])
+        entered[3]()
         return 0

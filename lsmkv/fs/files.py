@@ -71,7 +71,7 @@ class DescriptorReader(LocalReader):
     """Reads with a system call, so a failing drive gives an exception and not SIGBUS."""
 
     def __init__(self, file: Descriptor) -> None:
-        self._file = file
+        self._file, self.fd = file, file.fd
         self.path, self.status = file.path, os.fstat(file.fd)
         self.size = self.status.st_size
 

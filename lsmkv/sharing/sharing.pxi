@@ -6,8 +6,11 @@ cdef extern from *:
     #ifdef _WIN32
     static int try_latch(int fd) { return 0; }
     static int free_latch(int fd) { return 0; }
+    static int64_t read_at(int fd, uint8_t *out, size_t size, uint64_t at) { return -1; }
     #else
     #include <sys/file.h>
+    #include <unistd.h>
+    #define read_at pread
     static int try_latch(int fd) { return flock(fd, LOCK_EX | LOCK_NB) == 0; }
     static int free_latch(int fd) { return flock(fd, LOCK_UN) == 0; }
     #endif
@@ -20,11 +23,15 @@ cdef extern from *:
     """
     bint try_latch(int fd) noexcept nogil
     bint free_latch(int fd) noexcept nogil
+    int64_t read_at(int fd, uint8_t* out, size_t size, uint64_t at) noexcept nogil
     int64_t load_word(const uint8_t* words, int place) noexcept nogil
     void store_word(const uint8_t* words, int place, int64_t value) noexcept nogil
 
 cdef enum:
     APPENDS, ROTATIONS, COMMITS
+
+cdef enum:
+    TAIL_BYTES = 1 << 14
 
 
 cdef class HotProcessLock(HotLock):
@@ -53,6 +60,7 @@ cdef class HotProcessLock(HotLock):
 cdef class HotSharedVersionSet(HotVersionSet):
     cdef public int64_t _appends, _rotations, _commits, torn_bytes
     cdef public HotLock _version_lock
+    cdef public object _log_file
     cdef object words_object
     cdef Pinned pinned
     cdef const uint8_t* words
@@ -85,7 +93,30 @@ cdef class HotSharedVersionSet(HotVersionSet):
 
     @cython.final
     cdef inline object latest_version(self):
-        return self.current if self.is_caught_up() else PLAIN["SharedVersionSet"].latest(self)
+        if self.is_caught_up() or self.read_tail():
+            return self.current
+        return PLAIN["SharedVersionSet"].latest(self)
+
+    @cython.final
+    cdef bint read_tail(self) except -1:
+        """Catch up on a few whole records. False leaves the rest to the plain version."""
+        cdef uint8_t[TAIL_BYTES] tail
+        cdef int64_t appends, size
+        cdef HotMemtable memtable
+        entered = self._version_lock.enter() if self.words != NULL else None
+        if entered is None:
+            return False
+        try:
+            appends, memtable = load_word(self.words, APPENDS), self.current.memtable
+            if not self.has_same_shape() or memtable.rows.total != memtable.published.sequence:
+                return False
+            size = read_at(getattr(self._log_file, "fd", -1), tail, TAIL_BYTES, memtable.published.log_bytes)
+            if size < 0 or apply_common_records(memtable, slice_at(tail, size)) < <size_t>size or size == TAIL_BYTES:
+                return False
+            self._appends, self.torn_bytes = -1 if appends & 1 else appends, 0
+            return True
+        finally:
+            self._version_lock.leave(entered)
 
 
 cdef class HotSharedWriter(HotWriter):
