@@ -18,6 +18,8 @@ from lsmkv import filters
 from lsmkv.codec.envelope import FORMAT_VERSION, wrap
 from lsmkv.tree.manifest import COPIES, MANIFEST_MAGIC
 
+pytestmark = pytest.mark.twins
+
 FIXTURES = Path(__file__).with_name("fixtures")
 FROZEN = [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
 

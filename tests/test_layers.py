@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -50,3 +51,11 @@ def test_no_modules_import_each_other_in_a_circle():
     }
     assert "lsmkv.engine.writer" in graph["lsmkv.engine.engine"]
     TopologicalSorter(graph).prepare()  # raises, and names the circle
+
+
+def test_the_first_route_through_the_source_stays_short():
+    page = (PACKAGE.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
+    route = page.split("### The first route")[1].split("\n#")[0]
+    files = set(re.findall(r"\]\(\.\./lsmkv/(\S+\.py)\)", route))
+    assert {"store/store.py", "engine/writer.py", "engine/flush.py", "tree/lookup.py"} <= files
+    assert sum((PACKAGE / file).read_text(encoding="utf-8").count("\n") for file in files) < 1200

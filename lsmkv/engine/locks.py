@@ -50,7 +50,7 @@ class Rank(IntEnum):
     FLUSH = 3  # for a whole flush
     COMPACTION = 4  # for a whole compaction
     MANIFEST = 5  # for the manifest, and for creating and deleting tables
-    VERSION = 6  # for replacing the current version. It is never held during I/O.
+    VERSION = 6  # for replacing the current version. It is held only briefly.
 
 
 class Holders:

@@ -9,6 +9,8 @@ from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
 from lsmkv.engine import bulk
 from lsmkv.tree.view import View
 
+pytestmark = pytest.mark.twins
+
 
 def shuffled_pairs(count, distinct):
     rng = random.Random(1)

@@ -16,6 +16,8 @@ from trials.simulation import PATH, interrupt_trial, interrupted
 
 import lsmkv
 
+pytestmark = pytest.mark.twins
+
 
 def test_ctrl_c_at_any_place_leaves_the_store_usable():
     assert interrupt_trial(seed=0, steps=600)["interrupts"] > 400

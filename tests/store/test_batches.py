@@ -7,6 +7,8 @@ from reference import WRITES
 
 import lsmkv
 
+pytestmark = pytest.mark.twins
+
 both = pytest.mark.parametrize("kind", ["batch", "transaction"])
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from reference import tables_of
 
+pytestmark = pytest.mark.twins
+
 
 @pytest.mark.parametrize(
     "ttl", [90, 90.0, timedelta(minutes=1.5), np.int8(90), np.float32(90), Fraction(90)], ids=repr

@@ -15,6 +15,8 @@ from lsmkv.store.wording import span_text
 from lsmkv.table.block import unpack_block
 from lsmkv.table.frame import unframe
 
+pytestmark = pytest.mark.twins
+
 
 def outcomes(db, key):
     return [step.outcome for step in db.explain(key).steps]

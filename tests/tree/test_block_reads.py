@@ -8,6 +8,8 @@ from reference import shape_of, tables_of
 from lsmkv.table.cache import ENTRY_OVERHEAD_BYTES, BlockCache
 from lsmkv.tree.monkey import monkey_bits
 
+pytestmark = pytest.mark.twins
+
 COUNTERS = "filter_checks", "filter_skips", "false_positives", "block_reads"
 
 
