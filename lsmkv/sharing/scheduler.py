@@ -15,10 +15,10 @@ from lsmkv.compaction.planner import Planner
 from lsmkv.engine.locks import Lock, Locks
 from lsmkv.engine.scheduler import MIN_NAP_SECONDS, Scheduler
 from lsmkv.engine.status import Status
-from lsmkv.engine.wal import WriteAheadLog
 from lsmkv.sharing.board import Board, Latch, Word
 from lsmkv.sharing.locks import holding
 from lsmkv.sharing.versions import Overtaken, SharedVersionSet
+from lsmkv.sharing.writer import SharedLog
 
 T = TypeVar("T")
 
@@ -53,13 +53,14 @@ class Turn:
 
 
 class SharedScheduler(Scheduler):
+    _log: SharedLog
     _versions: SharedVersionSet
 
     def __init__(
         self,
         status: Status,
         locks: Locks,
-        log: WriteAheadLog,
+        log: SharedLog,
         versions: SharedVersionSet,
         planner: Planner,
         board: Board,
@@ -104,6 +105,8 @@ class SharedScheduler(Scheduler):
 
     def flush_up_to(self, number: int) -> None:
         self._until_done(super().flush_up_to, number)
+        # Another process's flush shows before it has synced the manifest's name, and it may die.
+        self._log.sync_folder()
 
     def wait_for_room(self) -> None:
         self._until_done(super().wait_for_room)

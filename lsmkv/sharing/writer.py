@@ -78,6 +78,9 @@ class SharedLog(WriteAheadLog):
         super().sync_to(position)
         self._board.words[Word.SYNCING] = 0
 
+    def sync_folder(self) -> None:
+        self._folder.sync()
+
     def has_failed_sync(self) -> bool:
         """In any process. The system tells of the failure once, and later syncs seem to work."""
         return any(number <= self._board.words[Word.SYNCING] for number in self._files.copy())
@@ -112,6 +115,13 @@ class SharedWriter(Writer):
             self._versions.commit(VersionEdit())  # whatever it left in the manifest becomes durable
             self._board.end(Word.ROTATIONS)
         self._log.follow(self._versions.latest().memtables, self._versions.torn_bytes)
+
+    def _start_log(self) -> None:
+        # The others go on with the file even if this fails. Then its header may never reach the
+        # disk, nor its name the manifest. So until the end it counts as one whose sync has failed.
+        self._board.words[Word.SYNCING] = self._versions.memtable.number
+        super()._start_log()
+        self._board.words[Word.SYNCING] = 0
 
     def ingest(self, edit: VersionEdit) -> None:
         # The others cannot be told that a log has ended, except by a new one. So it is rotated.
