@@ -52,6 +52,9 @@ cdef class HotProcessLock(HotLock):
         try:
             if not free_latch(self._latch.fd):
                 self._latch.release()
+        except BaseException:  # as in `holding`: Ctrl-C may have come before the release
+            self._latch.release()
+            raise
         finally:
             HotLock.leave(self, entered)
         return 0
