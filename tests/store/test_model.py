@@ -51,6 +51,8 @@ OPTION_SETS = {
     "fuse, with prefixes": {"filter": "fuse", "prefix_filter": 1},
     "a user's filter, with longer prefixes": {"filter": Checksums(), "prefix_filter": 2},
     "a cap": {"max_bytes": 1 << 20},  # never reached: `shrink` does the evicting
+    "shared": {"shared": True},
+    "shared, in the background": {"shared": True, "background": True},
 }
 MISSING = object()
 
@@ -398,13 +400,57 @@ class StoreAgainstDict(RuleBasedStateMachine):
             del expected[:count]
 
 
+class HandlesAgainstDict(StoreAgainstDict):
+    """Three shared handles. Each step goes through any of them, and so does the check after it."""
+
+    def __init__(self, parent, clock, options):
+        super().__init__(parent, clock, options)
+        self.luck = random.Random(0)
+        self.open_others()
+
+    def open_others(self):
+        self.others = [lsmkv.open(self.folder / "db", **self.options) for _ in range(2)]
+
+    def close_others(self):
+        self.finish_readers()
+        for db in self.others:
+            db.close()
+
+    def switch(self):
+        self.db, *self.others = self.luck.sample([self.db, *self.others], 3)
+
+    def teardown(self):
+        self.close_others()
+        super().teardown()
+
+    @invariant()
+    def agrees(self):
+        self.switch()
+        super().agrees()
+        self.switch()
+
+    @rule(rng=dice, count=st.sampled_from([1, 5, 40]))
+    def single_writes(self, rng, count):
+        for _ in range(count):
+            write_once(rng, self.db, self.model)
+            self.switch()
+
+    @rule(rng=dice)
+    def shrink(self, rng):
+        """It opens the store unshared."""
+        self.close_others()
+        super().shrink(rng)
+        self.open_others()
+
+
 @pytest.mark.parametrize("name", OPTION_SETS)
 def test_any_calls_agree_with_a_dict(name, memory_path, clock, monkeypatch):
     if name == "a policy that breaks rules":
         past_refusals(monkeypatch)
 
     def machine():
-        return StoreAgainstDict(memory_path, clock, OPTION_SETS[name])
+        kind = HandlesAgainstDict if "shared" in OPTION_SETS[name] else StoreAgainstDict
+        return kind(memory_path, clock, OPTION_SETS[name])
 
     if settings().derandomize:  # each set of options gets examples of its own
         machine = seed(name)(machine)

@@ -12,7 +12,18 @@ import click
 
 import lsmkv
 
-from . import compaction, damage, processes, races, simulation, soak
+from . import (
+    bank,
+    compaction,
+    damage,
+    handles,
+    histories,
+    latches,
+    processes,
+    races,
+    simulation,
+    soak,
+)
 
 HANG_SECONDS = 300
 
@@ -30,6 +41,11 @@ TRIALS = {
     "cuts": (damage.cut_trial, "cuts"),
     "readers": (processes.reader_trial, "opens"),
     "soak": (soak.soak_trial, "seconds"),
+    "shared-power-cuts": (lambda seed, path: handles.power_cut_trial(seed), "power cuts"),
+    "shared-interrupts": (lambda seed, path: handles.interrupt_trial(seed), "interrupts"),
+    "latches": (latches.latch_trial, "stops"),
+    "histories": (histories.history_trial, "calls"),
+    "bank": (bank.bank_trial, "seconds"),
 }
 
 
@@ -38,10 +54,10 @@ TRIALS = {
 @click.argument("count", type=click.IntRange(1))
 @click.option("--seed", type=click.IntRange(0), help="Of the first trial. Random if left out.")
 def main(kind, count, seed):
-    """Run trials until COUNT faults were met, or for `soak`, COUNT seconds. Files go in TMPDIR."""
+    """Run until COUNT faults were met, or for COUNT seconds (soak, bank). Files go in TMPDIR."""
     seed = random.randrange(10**9) if seed is None else seed
     (trial, unit), totals, patience = TRIALS[kind], Counter(), HANG_SECONDS
-    if kind == "soak":
+    if unit == "seconds":
         trial, patience = partial(trial, seconds=count), patience + count
     print(f"{kind} from seed {seed}, {'compiled' if lsmkv.compiled else 'plain'} build", flush=True)
     faulthandler.enable()
@@ -51,7 +67,7 @@ def main(kind, count, seed):
             with tempfile.TemporaryDirectory() as folder:
                 totals += trial(seed, Path(folder).resolve() / "store")
         except BaseException:
-            again = count if kind == "soak" else 1
+            again = count if unit == "seconds" else 1
             print(f"To replay: python -m tests.trials {kind} {again} --seed {seed}", flush=True)
             raise
         seed += 1

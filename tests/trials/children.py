@@ -56,6 +56,22 @@ class ForkedChild:
                 os.kill(self.pid, signal.SIGKILL)
         return self.wait()
 
+    def stop(self):
+        """Stop it, as a debugger would. False if it has ended."""
+        if self.status is None:
+            os.kill(self.pid, signal.SIGSTOP)
+        return self.wait_for_a_stop()
+
+    def wait_for_a_stop(self):
+        if self.status is None:
+            status = os.waitpid(self.pid, os.WUNTRACED)[1]
+            if not os.WIFSTOPPED(status):
+                self.status = os.waitstatus_to_exitcode(status)
+        return self.status is None
+
+    def resume(self):
+        os.kill(self.pid, signal.SIGCONT)
+
     def __enter__(self):
         return self
 
