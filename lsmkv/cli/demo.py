@@ -2,7 +2,6 @@
 
 import os
 import random
-import shlex
 import sys
 import time
 import unicodedata
@@ -14,6 +13,7 @@ import click
 
 import lsmkv
 from lsmkv._text import printable
+from lsmkv.cli.streams import command_line
 from lsmkv.cli.terminal import progress
 from lsmkv.compaction.leveled import LEVEL_0_RUNS
 from lsmkv.store.wording import size_text
@@ -174,9 +174,9 @@ def _show_next_steps(folder: str | None) -> None:
     if folder is None:
         print("To keep the store and look inside it, name a folder: lsmkv demo unicode.db")
         return
-    store = printable(shlex.quote(os.path.join(".", folder) if folder[0] == "-" else folder))
+    store = printable(command_line(os.path.join(".", folder) if folder[0] == "-" else folder))
     print("The store is yours to look into:\n")
-    print(f"   lsmkv get {store} 'BLACK CHESS KNIGHT'")
+    print(f"   lsmkv get {store} {command_line('BLACK CHESS KNIGHT')}")
     print(f"   lsmkv explain {store} SNOWMANN")
     print(f"   lsmkv stats {store}")
     print(f"   lsmkv report {store} -o report.html")

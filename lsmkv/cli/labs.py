@@ -1,9 +1,6 @@
 """`lsmkv lab`: hands out the labs of the course, and checks a student's work."""
 
 import json
-import os
-import shlex
-import subprocess
 import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -13,6 +10,7 @@ from typing import Any
 import click
 
 from lsmkv._text import printable
+from lsmkv.cli.streams import command_line
 from lsmkv.labs import folders
 from lsmkv.labs.checks import NAMES, Lab, load_lab
 from lsmkv.labs.marking import mark
@@ -43,9 +41,10 @@ def list_labs() -> None:
 def start(name: str, folder: Path) -> None:
     """Put the starter file of a lab into FOLDER. It never overwrites a file."""
     path = folders.start(name, folder)
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     click.echo(printable(f"Wrote {path}. Open it in an editor, and read it from the top."))
-    click.echo(printable(f"After each task, run: {join(['lsmkv', 'lab', 'check', str(folder)])}"))
+    click.echo(
+        printable(f"After each task, run: {command_line('lsmkv', 'lab', 'check', str(folder))}")
+    )
 
 
 @lab.command()

@@ -18,6 +18,14 @@ def set_up() -> None:
             stream.reconfigure(errors="backslashreplace")  # not every terminal has every letter
 
 
+def command_line(*words: str) -> str:
+    """A command as the user would type it. Windows' shells do not take single quotes."""
+    import shlex
+    import subprocess  # slow to import, and few commands get here
+
+    return subprocess.list2cmdline(words) if ON_WINDOWS else shlex.join(words)
+
+
 def is_broken_pipe(error: Exception) -> bool:
     """Windows reports a write to a pipe that nobody reads as an invalid argument."""
     if ON_WINDOWS and isinstance(error, OSError) and error.errno == errno.EINVAL:

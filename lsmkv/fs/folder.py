@@ -62,7 +62,7 @@ class Mutex(Protocol):
     fd: int  # of the file that is locked, or -1
 
     def acquire(self, shared: bool = False, wait: bool = True) -> bool:
-        """Whether it was acquired. Do not ask for one that this object holds."""
+        """Whether it was acquired. To ask while holding it may let go of it for a moment."""
 
     def release(self) -> None:
         """Harmless when it is not held."""

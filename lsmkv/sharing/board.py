@@ -80,6 +80,8 @@ class Board:
             self.words[place] = 0
 
     def close(self) -> None:
+        """Trade the file for a copy. Windows could not delete a store that is still mapped."""
+        self.words = memoryview(bytearray(self.words)).cast("Q")
         for latch in vars(self).values():
             if isinstance(latch, Latch):
                 latch.close()

@@ -189,6 +189,7 @@ class SharedEngine(Engine):
         self._folder_lock = None
         if self._board is not None:
             self._board.close()
+            self._versions._words = self._board.words
 
     def _after_fork(self) -> None:
         """The parent's parts end here, with whatever they were doing. The child gets its own."""

@@ -34,13 +34,13 @@ class Turn:
     """The right to do one kind of job."""
 
     def __init__(self, board: Board, latch: Latch, counter: Word, pulse: Word) -> None:
-        self._words, self._latch, self._pulse, self.counter = board.words, latch, pulse, counter
+        self._board, self._latch, self._pulse, self.counter = board, latch, pulse, counter
         self._last_pulse, self._since = -1, 0.0
 
     def acquire(self) -> None:
         if not self._latch.acquire(wait=False):
-            if self._words[self._pulse] != self._last_pulse:
-                self._last_pulse, self._since = self._words[self._pulse], time.monotonic()
+            if self._board.words[self._pulse] != self._last_pulse:
+                self._last_pulse, self._since = self._board.words[self._pulse], time.monotonic()
             if time.monotonic() - self._since < PATIENCE_SECONDS:
                 raise Taken
         self.show_progress()
@@ -49,7 +49,7 @@ class Turn:
         self._latch.release()
 
     def show_progress(self) -> None:
-        self._last_pulse = self._words[self._pulse] = self._words[self._pulse] + 1
+        self._last_pulse = self._board.words[self._pulse] = self._board.words[self._pulse] + 1
 
 
 class SharedScheduler(Scheduler):

@@ -13,12 +13,12 @@ class SharedTableFiles(TableFiles):
         self, folder: Folder, cache: BlockCache, board: Board, user_filter: UserFilter | None
     ) -> None:
         super().__init__(folder, cache, user_filter)
-        self._words, self._latch = board.words, board.tables
+        self._board, self._latch = board, board.tables
 
     def reserve_number(self, manifest: Manifest, mine: set[int]) -> int:
         self._latch.acquire(shared=True)
-        self._last_number = max(self._last_number, self._words[Word.LAST_TABLE])
-        number = self._words[Word.LAST_TABLE] = super().reserve_number(manifest, mine)
+        self._last_number = max(self._last_number, self._board.words[Word.LAST_TABLE])
+        number = self._board.words[Word.LAST_TABLE] = super().reserve_number(manifest, mine)
         return number
 
     def release_numbers(self, numbers: set[int] | None = None) -> list[str]:

@@ -33,7 +33,7 @@ FOREIGN = [
     OrderedDict(a=1),
     np.array([None]),
     np.zeros(1, "i4,f8"),
-    np.longdouble(1),
+    *[np.longdouble(1)] * (np.longdouble().itemsize > 8),  # on Windows it is a float64
     np.ma.masked_array([1], mask=[True]),
     1j,
     msgpack.ExtType(1, b""),

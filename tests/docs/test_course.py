@@ -69,6 +69,7 @@ def is_quoted_from(quote, source):
 
 
 @each_lesson
+@pytest.mark.posix("sh")
 def test_a_lesson_shows_what_a_learner_will_see_and_can_be_repeated(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
@@ -177,6 +178,7 @@ def test_space_amplification_has_one_meaning():
     assert float(re.search(r"was really ([\d.]+)", outputs)[1]) == pytest.approx(estimate, rel=0.15)
 
 
+@pytest.mark.posix("sh")
 def test_wrong_outputs_are_corrected_and_a_change_of_words_is_reported():
     page = "```pycon\n>>> 1 + 1\n{}\n>>> 1 < 2\n{}\n```\n```console\n$ echo 4\n{}\n```"
     assert rerun(page.format(3, False, 5))[:2] == (page.format(2, True, 4), [">>> 1 < 2\nTrue\n"])

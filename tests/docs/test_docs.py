@@ -6,6 +6,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,8 @@ def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
         pytest.importorskip("dask.bag", reason="needs Dask: pip install '.[dask]'")
     monkeypatch.chdir(tmp_path)
     text = re.sub(r"(?m)^ *```.*$", "", page.read_text(encoding="utf-8"))
+    if sys.platform == "win32":
+        text = re.sub(r"(?m)^/\.\.\./(\S+)/", r" ...\1...", text)  # the paths in outputs
     run(text, str(page), {"__name__": "__main__"})
 
 

@@ -35,7 +35,11 @@ def test_a_replace_gives_up_in_the_end_and_loses_nothing(db, open_store, tmp_pat
     assert open_store()[1] == 1
 
 
-def test_an_open_store_cannot_be_moved_and_a_closed_one_can_be_deleted(db, open_store, tmp_path):
+@pytest.mark.parametrize("shared", [False, True])
+def test_an_open_store_cannot_be_moved_and_a_closed_one_can_be_deleted(
+    open_store, tmp_path, shared
+):
+    db = open_store(shared=shared)
     db[1] = 1
     db.flush()
     reader = open_store(readonly=True)

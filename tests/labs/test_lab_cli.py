@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from systems import ON_WINDOWS
 
 from lsmkv import cli
 from lsmkv.labs import marking
@@ -64,7 +65,8 @@ def test_list_names_every_lab(lab):
 def test_start_says_what_to_run_next_and_never_overwrites(lab):
     status, out, _ = lab("start", "Filter", "my labs/one")
     path = Path("my labs/one/filter_lab.py")
-    assert (status, "lsmkv lab check 'my labs/one'" in out) == (0, True)
+    typed = r'"my labs\one"' if ON_WINDOWS else "'my labs/one'"
+    assert (status, f"lsmkv lab check {typed}" in out) == (0, True)
     path.write_text("my work")
     status, out, err = lab("start", "filter", "my labs/one")
     assert (status, out, "left as it is" in err, path.read_text()) == (2, "", True, "my work")

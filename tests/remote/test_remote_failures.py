@@ -259,6 +259,7 @@ def test_a_backup_to_a_file_url_is_synced(source, tmp_path, monkeypatch):
     assert read(copy, None) == PAIRS
 
 
+@pytest.mark.posix("modes")
 def test_a_backup_to_a_file_url_is_as_private_as_its_store(db, tmp_path):
     pytest.importorskip("fsspec")
     db["key"] = 1

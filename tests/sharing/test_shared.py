@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 from reference import check_tree
+from systems import ON_WINDOWS
 from trials.children import Child, in_child, shared_number
 from trials.disk import Disk
 from trials.simulation import PATH
@@ -155,6 +156,8 @@ def test_a_job_that_stands_still_is_done_by_another_handle(join, memory_path, mo
             lambda _: stops and not stops.pop() and pool.submit(overtake).result()
         )
     assert set(first.values()) == set(second.values()) == {"new" * 700}
+    if ON_WINDOWS:  # where the tables that the first one had open go with the next job
+        second.flush()
     assert len(files_of(memory_path, "sst")) == sum(level.tables for level in first.stats().levels)
 
 
