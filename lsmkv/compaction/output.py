@@ -7,14 +7,15 @@ from operator import call
 from typing import Any
 
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
+from lsmkv.compaction.huge import mergers_around
 from lsmkv.fs import Folder
 from lsmkv.table.filters import BLOOM_ONLY, FilterChoice
+from lsmkv.table.huge import HugeRow
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.ranges import Ranges
 from lsmkv.table.writer import TableWriter
 from lsmkv.tree.bounds import least_table_bytes
-from lsmkv.tree.merge import Merger
-from lsmkv.tree.runs import SortedRun, entries_between, numbers_between, segments
+from lsmkv.tree.runs import SortedRun, entries_between, numbers_between
 
 CHUNK_BYTES = 2 << 20  # large, as a kernel may wait for the GIL after each
 
@@ -54,6 +55,7 @@ def write_run(
     bits_per_key: float,
     table_bytes: int,
     is_compaction: bool = False,
+    huge: Sequence[HugeRow] = (),
 ) -> list[TableInfo]:
     """Merge `runs`, newest first, into one run of durable tables. It may come out empty.
 
@@ -71,8 +73,7 @@ def write_run(
         above = numbers_between(older, start, stop) if is_compaction else None
         tables.append(writer.finish(bits_per_key, spans, shadowed, above))
 
-    for low, high, counting in segments(runs, BEFORE_ALL, AFTER_ALL):
-        merger = Merger(counting, low, high, False, now, bool(older))
+    for merger in mergers_around(huge, runs, now, keep_dead=bool(older)):
         while merger.peek() is not None:
             if writer is not None and _room(writer, table_bytes) <= 0:
                 stop = just_after(writer.last_keys[-1])
@@ -80,8 +81,7 @@ def write_run(
                 writer, start = None, stop
             writer = writer or output.new_table()
             if rows := merger.take(min(CHUNK_BYTES, _room(writer, table_bytes))):
-                writer.add(rows)
-                output.progress(len(rows))
+                output.progress(writer.add(rows))
     if writer is not None or deleted:
         finish(writer or output.new_table(), AFTER_ALL)
     return tables

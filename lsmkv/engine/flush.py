@@ -1,5 +1,6 @@
 """A flush: write the oldest frozen memtable as a table, so that its log file can be deleted."""
 
+from lsmkv.compaction.huge import huge_rows
 from lsmkv.compaction.output import Progress, write_run
 from lsmkv.engine.version_edit import FirstLog, VersionEdit
 from lsmkv.engine.version_set import VersionSet
@@ -13,13 +14,14 @@ def flush_oldest(versions: VersionSet, log: WriteAheadLog, progress: Progress) -
     """The memtable becomes the newest run of level 0. O(n log n) for its n rows."""
     version = versions.current
     *_, following, memtable = version.memtables
-    rows = sort_memtable(memtable)
+    rows = sort_memtable(memtable, keep_huge=False)
     run_sizes = [shapes.entry_count(run.tables) for run in version.manifest.runs]
     bits_per_key = shapes.filter_bits(row_count(rows.block), run_sizes, version.manifest.settings)
     with versions.new_tables(progress) as output:
         tables = write_run(
             output,
             [rows],
+            huge=huge_rows(memtable),
             older=version.runs,
             bits_per_key=bits_per_key,
             table_bytes=shapes.largest_table_bytes(version.manifest.settings),

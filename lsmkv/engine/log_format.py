@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from lsmkv._twins import twin
 from lsmkv.codec.envelope import ENVELOPE_BYTES, unwrap, wrap
-from lsmkv.codec.hashing import Buffer, checksum
+from lsmkv.codec.hashing import Buffer, checksum, checksummer
 from lsmkv.errors import CorruptionError
 from lsmkv.table.block import pack_block
+from lsmkv.table.huge import block_parts
 
 LOG_MAGIC = b"lsmkvWAL"
 HEADER = struct.Struct("<QQ")  # this log's number, and how many bytes of the one before it count
@@ -54,6 +55,15 @@ def _record(kind: int, payload: bytes, number: int, offset: int) -> bytes:
 def batch_record(keys: list[bytes], entries: list[bytes], number: int, offset: int) -> bytes:
     """The record for one atomic write, to go at `offset` of log `number`."""
     return _record(BATCH, pack_block(keys, entries), number, offset)
+
+
+def batch_parts(keys: list[bytes], entries: list[bytes], number: int, offset: int) -> list[bytes]:
+    """What `batch_record` gives, in parts. Each huge entry is a part, and is not copied."""
+    payload, hasher = block_parts(keys, entries), checksummer(_seed(number, offset))
+    head = LENGTH_AND_KIND.pack(sum(map(len, payload)), BATCH)
+    for part in head, *payload:
+        hasher.update(part)
+    return [hasher.digest()[: CHECKSUM.size] + head, *payload]
 
 
 def mark_record(synced: Position, number: int, offset: int) -> bytes:

@@ -31,7 +31,7 @@ cdef size_t apply_common_records(HotMemtable memtable, Slice data) except? 1:
             memtable.rows.reserve(memtable.rows.total + block.count)
             for row in range(block.count):
                 key = bytes_of(piece_of(&block, row))
-                memtable.rows.add_row(slice_of(key), entry_of(&block, row), hash(key))
+                memtable.rows.add_row(slice_of(key), entry_of(&block, row), hash(key), None)
         elif record[12] != 2:
             break
         at += 13 + size

@@ -39,8 +39,10 @@ class WriteAheadLog:
         """Add one record, with one system call, and return the offset at which it ends."""
         active = self._active
         assert active is not None
-        record = log_format.batch_record(batch.keys, batch.entries, active.number, active.length)
-        return active.append(record)
+        fields = batch.keys, batch.entries, active.number, active.length
+        if batch.has_huge_entry():  # it goes in parts, so that the entry is not copied
+            return [active.append(part) for part in log_format.batch_parts(*fields)][-1]
+        return active.append(log_format.batch_record(*fields))
 
     def ends_at(self, number: int, offset: int) -> bool:
         """Whether the next record would go to this offset of this file."""

@@ -26,11 +26,18 @@ cdef class HotWriteBatch:
         return 0
 
     @cython.final
-    cdef inline bint has_deletes(self) except -1:
+    cdef inline bint is_ordinary(self) except -1:
+        """Whether it has only puts, and none is huge."""
         cdef Slice entry
         for item in self.entries:
             entry = slice_of(<bytes?>item)
-            if entry.size == 0 or entry.data[0] < EXPIRING:
+            if entry.size == 0 or entry.data[0] < EXPIRING or entry.size >= HUGE_ENTRY_BYTES:
+                return False
+        return True
+
+    def has_huge_entry(self):
+        for entry in self.entries:
+            if PyBytes_GET_SIZE(<bytes?>entry) >= HUGE_ENTRY_BYTES:
                 return True
         return False
 

@@ -2,7 +2,7 @@
 
 from lsmkv._twins import hot_methods
 from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE
-from lsmkv.table.block import ROW_OVERHEAD_BYTES
+from lsmkv.table.block import HUGE_ENTRY_BYTES, ROW_OVERHEAD_BYTES
 
 MAX_BATCH_BYTES = 1 << 30
 
@@ -26,6 +26,9 @@ class WriteBatch:
         # Unlike `append`, `+=` is no call, so Ctrl-C cannot come between these two lines.
         self.keys += (key,)
         self.entries += (entry,)
+
+    def has_huge_entry(self) -> bool:
+        return bool(self.entries) and max(map(len, self.entries)) >= HUGE_ENTRY_BYTES
 
     def deleted_keys(self) -> list[bytes]:
         rows = zip(self.keys, self.entries, strict=True)

@@ -1,4 +1,4 @@
-# The hot methods of `Writer`. A write that deletes, or finds no room, goes to the plain version.
+# The hot methods of `Writer`. A write that deletes, is huge or finds no room goes to the plain one.
 
 cdef enum:
     ROW_COST_BYTES = 64
@@ -44,5 +44,5 @@ cdef class HotWriter:
             and self._status.failure is None
             and self._log.is_at(memtable.number, published.log_bytes)
             and published.log_bytes + ROW_COST_BYTES * published.sequence < self._full_bytes
-            and not batch.has_deletes()
+            and batch.is_ordinary()
         )

@@ -87,8 +87,7 @@ def key_at(block: Buffer, row: int) -> bytes:
 
 
 def keys_of(block: Buffer) -> list[bytes]:
-    """The keys alone, with no copy of a huge entry."""
-    return [key_at(block, 0)] if row_count(block) == 1 else unpack_block(block)[0]
+    return unpack_block(block)[0]
 
 
 def offset_at(block: Buffer, piece: int) -> int:

@@ -4,6 +4,7 @@ The checksum covers the stored bytes, so damage is found before a decompressor s
 """
 
 import struct
+from collections.abc import Sequence
 
 import lz4.block
 import zstandard
@@ -24,18 +25,20 @@ LZ4_BEST_RATIO = 255
 
 def frame(payload: Buffer, offset: int, codec: int = NONE) -> bytes:
     """`payload` as it is stored at `offset`. One that does not shrink is stored as it is."""
-    return b"".join(frame_parts(payload, offset, codec))
+    return b"".join(frame_parts([payload], offset, codec))
 
 
-def frame_parts(payload: Buffer, offset: int, codec: int) -> tuple[Buffer, bytes]:
-    """A frame as its stored payload and its trailer, so that a huge payload need not be copied."""
-    stored = _compress(payload, codec)
-    if len(stored) >= len(payload):
-        stored, codec = payload, NONE
+def frame_parts(payload: Sequence[Buffer], offset: int, codec: int) -> list[Buffer]:
+    """`frame` from parts to parts, so that a huge payload is not copied unless to compress it."""
+    if codec != NONE:
+        whole = b"".join(payload)
+        stored = _compress(whole, codec)
+        payload, codec = ([stored], codec) if len(stored) < len(whole) else (payload, NONE)
     hasher, codec_byte = checksummer(offset), bytes([codec])
-    hasher.update(stored)
+    for part in payload:
+        hasher.update(part)
     hasher.update(codec_byte)
-    return stored, codec_byte + hasher.digest()[: CHECKSUM.size]
+    return [*payload, codec_byte + hasher.digest()[: CHECKSUM.size]]
 
 
 @twin
@@ -56,7 +59,7 @@ def unframe(data: Buffer, offset: int) -> Buffer:
 def _compress(payload: Buffer, codec: int) -> Buffer:
     if codec == LZ4:
         return bytes(lz4.block.compress(payload))
-    return zstandard.compress(payload) if codec == ZSTD else payload
+    return zstandard.compress(payload)
 
 
 def _decompress(stored: Buffer, codec: int) -> bytes:

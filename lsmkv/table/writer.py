@@ -24,6 +24,7 @@ from lsmkv.table.block import (
 )
 from lsmkv.table.filters import BLOOM_ONLY, FilterBuilder, FilterChoice
 from lsmkv.table.frame import CHECKSUM, CODECS, FRAME_BYTES, NONE, frame, frame_parts
+from lsmkv.table.huge import HugeRow
 from lsmkv.table.layout import Footer, TableInfo
 
 # A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
@@ -93,20 +94,27 @@ class TableWriter:
         self._file = folder.create(layout.table_name(number))
         self._append(wrap(layout.HEADER_MAGIC))
 
-    def add(self, rows: bytes) -> None:
-        """Write a block of one row or more, all above those written so far."""
-        if self.first_key is None:
-            self.first_key = key_at(rows, 0)
-        self.data_bytes += len(rows)
-        self._entries += row_count(rows)
-        if len(rows) >= HUGE_ENTRY_BYTES and row_count(rows) == 1:
+    def add(self, rows: bytes | HugeRow) -> int:
+        """Write a block of one row or more, all above those written so far. Returns its size."""
+        before = self.data_bytes
+        if isinstance(rows, HugeRow):
             self._add_as_it_is(rows)
+        elif len(rows) >= HUGE_ENTRY_BYTES and row_count(rows) == 1:
+            self._add_as_it_is(HugeRow.of_block(rows))
         else:
             self._add_in_blocks(rows)
         if self.durable and self._offset >= EARLY_SYNC_BYTES:
             self._file.start_sync()
+        return self.data_bytes - before
+
+    def _count(self, first_key: bytes, rows: int, size_bytes: int) -> None:
+        if self.first_key is None:
+            self.first_key = first_key
+        self._entries += rows
+        self.data_bytes += size_bytes
 
     def _add_in_blocks(self, rows: bytes) -> None:
+        self._count(key_at(rows, 0), row_count(rows), len(rows))
         cut = Cut(*cut_blocks(rows, BLOCK_BYTES[self.compression], self._offset))
         self.last_keys += cut.last_keys
         self._filters.add(rows, cut.key_hashes)
@@ -119,16 +127,17 @@ class TableWriter:
         self._block_checksums += b"".join([data[end - first : end - self._offset] for end in ends])
         self._append(data)
 
-    def _add_as_it_is(self, row: bytes) -> None:
+    def _add_as_it_is(self, row: HugeRow) -> None:
         """One huge row is a data block already, and cutting it would only copy it."""
-        self.last_keys.append(key_at(row, 0))
-        self._filters.add(row, array("Q", [hash_key(self.last_keys[-1])]).tobytes())
-        self._expiry += _sample_expiry(row)
-        stored, trailer = frame_parts(row, self._offset, CODECS.index(self.compression))
-        self._append(memoryview(stored))
-        self._append(trailer)
+        self._count(row.key, 1, row.size_bytes)
+        self.last_keys.append(row.key)
+        self._filters.add(pack_block([row.key], [b""]), array("Q", [hash_key(row.key)]).tobytes())
+        self._expiry.append((row.deadline, row.size_bytes))
+        parts = frame_parts(row.parts, self._offset, CODECS.index(self.compression))
+        for part in parts:
+            self._append(memoryview(part))
         self._ends.append(self._offset)
-        self._block_checksums += trailer[-CHECKSUM.size :]
+        self._block_checksums += parts[-1][-CHECKSUM.size :]
 
     def finish(
         self,

@@ -54,4 +54,4 @@ cdef class HotMemtable:
         if published.sequence == 0:
             return None
         cdef const StoredRow* row = self.rows.visible(key, published.sequence)
-        return None if row == NULL else bytes_of(entry_of_row(row))
+        return None if row == NULL else self.rows.entry_bytes(row)

@@ -8,10 +8,10 @@ from lsmkv.tree.range_deletes import stamped
 from lsmkv.tree.runs import BlockRun
 
 
-def sort_memtable(memtable: Memtable, first: int = 0) -> BlockRun:
+def sort_memtable(memtable: Memtable, first: int = 0, keep_huge: bool = True) -> BlockRun:
     """Its rows from the sequence number `first` on, as one sorted run. O(n log n)."""
     rows, published = memtable.rows, memtable.published
-    block = rows.sorted_block(first, published.sequence)
+    block = rows.sorted_block(first, published.sequence, keep_huge)
     deleted = stamped(published.range_deletes.since(first) if published.range_deletes else [])
     if deleted:  # the range tombstones of a run hide only older runs, so drop what they hide here
 

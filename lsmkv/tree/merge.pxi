@@ -9,7 +9,6 @@ cdef enum:
 
 cdef enum:
     LONG_STRIDE_BYTES = 1 << 16  # less work than this is not worth the wait to get the GIL back
-    HUGE_ENTRY_BYTES = 4 << 20
 
 cdef struct Cursor:
     uint64_t head

@@ -1,12 +1,13 @@
 # The twin of rows.py. Rows are copied side by side into large pages, as making and freeing
 # three Python objects for each would cost more than all the rest of a batched put.
+# A huge entry is not copied: the page has its address.
 
 cdef enum:
     PAGE_BYTES = 1 << 18
     LOOK_AHEAD = 8
 
 cdef struct StoredRow:
-    const uint8_t* key  # the entry follows it
+    const uint8_t* key  # the entry follows it, or the address of a huge one
     uint32_t key_size, entry_size
     uint32_t older  # the number of the row that it replaced, plus 1
 
@@ -20,7 +21,10 @@ cdef inline Slice key_of_row(const StoredRow* row) noexcept nogil:
 
 
 cdef inline Slice entry_of_row(const StoredRow* row) noexcept nogil:
-    return slice_at(row.key + row.key_size, row.entry_size)
+    cdef const uint8_t* entry = row.key + row.key_size
+    if row.entry_size >= HUGE_ENTRY_BYTES:
+        memcpy(&entry, entry, sizeof(entry))
+    return slice_at(entry, row.entry_size)
 
 
 cdef inline bint is_range_delete(Slice entry) noexcept nogil:
@@ -30,6 +34,7 @@ cdef inline bint is_range_delete(Slice entry) noexcept nogil:
 @cython.final
 cdef class Rows:
     cdef list pages
+    cdef dict huge  # the huge entries, by the numbers of their rows
     cdef uint8_t* page_free
     cdef size_t page_room
     cdef StoredRow* rows
@@ -37,7 +42,7 @@ cdef class Rows:
     cdef Bucket* buckets  # twice `capacity`, so at least half are empty
 
     def __cinit__(self):
-        self.pages = []
+        self.pages, self.huge = [], {}
         self.reserve(1)
 
     def __dealloc__(self):
@@ -109,15 +114,19 @@ cdef class Rows:
         for i in range(count):
             if i + LOOK_AHEAD < count:
                 prefetch(&self.buckets[<uint32_t>hash(keys[i + LOOK_AHEAD]) & (2 * self.capacity - 1)])
-            self.add_row(slice_of(<bytes>keys[i]), slice_of(<bytes>entries[i]), hash(keys[i]))
+            self.add_row(slice_of(<bytes>keys[i]), slice_of(<bytes>entries[i]), hash(keys[i]), <bytes>entries[i])
             has_range_delete |= is_range_delete(slice_of(<bytes>entries[i]))
         return has_range_delete
 
-    cdef inline int add_row(self, Slice key, Slice entry, uint32_t key_hash) except -1:
-        """Room for it must have been reserved."""
-        cdef uint8_t* copy = self.allocate(key.size + entry.size)
+    cdef inline int add_row(self, Slice key, Slice entry, uint32_t key_hash, bytes owner) except -1:
+        """Room for it must have been reserved. `owner` is the entry as an object, or None."""
+        cdef Slice stored = entry
+        if entry.size >= HUGE_ENTRY_BYTES:
+            entry = self.hold(bytes_of(entry) if owner is None else owner)
+            stored = slice_at(<const uint8_t*>&entry.data, sizeof(entry.data))
+        cdef uint8_t* copy = self.allocate(key.size + stored.size)
         memcpy(copy, key.data, key.size)
-        memcpy(copy + key.size, entry.data, entry.size)
+        memcpy(copy + key.size, stored.data, stored.size)
         cdef Bucket* bucket = self.bucket_of(key, key_hash)
         self.rows[self.total] = StoredRow(copy, key.size, entry.size, bucket.newest)
         self.total += 1
@@ -126,14 +135,23 @@ cdef class Rows:
             bucket[0] = Bucket(key_hash, self.total)
         return 0
 
+    cdef Slice hold(self, bytes entry) except *:
+        self.huge[self.total] = entry
+        return slice_of(entry)
+
+    cdef inline bytes entry_bytes(self, const StoredRow* row):
+        if row.entry_size >= HUGE_ENTRY_BYTES:
+            return self.huge[<size_t>(row - self.rows)]
+        return bytes_of(entry_of_row(row))
+
     def get(self, bytes key not None, size_t sequence):
         cdef const StoredRow* row = self.visible(key, sequence)
         if row == NULL:
             return None
         cdef size_t number = row - self.rows
-        return number, bytes_of(entry_of_row(row))
+        return number, self.entry_bytes(row)
 
-    def sorted_block(self, size_t first, size_t end):
+    def sorted_block(self, size_t first, size_t end, bint keep_huge=True):
         end = min(end, self.total)
         cdef size_t size = end - min(first, end), count = 0, i
         cdef bytes scratch = blank_bytes(2 * size * sizeof(Slice) + 8)
@@ -141,5 +159,11 @@ cdef class Rows:
         for i in range(first, end):
             if not is_range_delete(entry_of_row(&self.rows[i])):
                 keys[count], keys[size + count] = key_of_row(&self.rows[i]), entry_of_row(&self.rows[i])
+                if self.rows[i].entry_size >= HUGE_ENTRY_BYTES and not keep_huge:
+                    keys[size + count] = slice_at(<const uint8_t*>b"\x00", 1)
                 count += 1
         return sorted_pieces(keys, keys + size, count)
+
+    def huge_keys(self):
+        cdef size_t number  # one that is past the rows found no memory for its row
+        return sorted({bytes_of(key_of_row(&self.rows[number])) for number in self.huge if number < self.total})

@@ -9,8 +9,8 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from lsmkv._twins import twin
-from lsmkv.codec.entries import RANGE_DELETE
-from lsmkv.table.block import pack_block
+from lsmkv.codec.entries import RANGE_DELETE, TOMBSTONE
+from lsmkv.table.block import HUGE_ENTRY_BYTES, pack_block
 
 # A sequence number, an entry, and the chain of the same key's older rows.
 Chain: TypeAlias = "tuple[int, bytes, Chain | None]"
@@ -23,6 +23,7 @@ class Rows:
     def __init__(self) -> None:
         self._newest: dict[bytes, Chain] = {}
         self._keys: list[bytes] = []  # by sequence number
+        self._huge_keys: set[bytes] = set()
 
     def __len__(self) -> int:
         """The number of distinct keys."""
@@ -40,6 +41,8 @@ class Rows:
                 has_range_delete = True
             else:
                 self._newest[key] = len(self._keys), entry, self._newest.get(key)
+            if len(entry) >= HUGE_ENTRY_BYTES:
+                self._huge_keys.add(key)
             self._keys.append(key)
         return has_range_delete
 
@@ -50,8 +53,14 @@ class Rows:
             chain = chain[2]
         return None if chain is None else chain[:2]
 
-    def sorted_block(self, first: int, end: int) -> bytes:
+    def sorted_block(self, first: int, end: int, keep_huge: bool = True) -> bytes:
         """Of the rows numbered from `first` up to `end`, the newest of each key. O(n log n)."""
         newest = {key: self.get(key, end) for key in sorted(set(self._keys[first:end]))}
         rows = {key: row[1] for key, row in newest.items() if row and row[0] >= first}
+        if self._huge_keys and not keep_huge:  # see compaction/huge.py
+            rows |= {key: TOMBSTONE for key in rows if len(rows[key]) >= HUGE_ENTRY_BYTES}
         return pack_block(list(rows), list(rows.values()))
+
+    def huge_keys(self) -> list[bytes]:
+        """The keys that have had a huge entry, in order."""
+        return sorted(self._huge_keys)
