@@ -15,7 +15,11 @@ from serving import COMMANDS, PROGRAMS, serving
 import lsmkv
 
 each_start_method = pytest.mark.parametrize(
-    "method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)]
+    "method",
+    [
+        pytest.param("fork", marks=pytest.mark.posix("fork")),
+        pytest.param("spawn", marks=pytest.mark.slow),
+    ],
 )
 
 

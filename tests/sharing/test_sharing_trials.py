@@ -104,7 +104,6 @@ def test_a_process_is_stopped_and_killed_with_each_latch_held(memory_path):
     assert counts["stops that delayed nobody"]
 
 
-@pytest.mark.posix("SIGSTOP")
 def test_the_bank_keeps_its_books_through_kills(memory_path):
     counts = bank_trial(0, memory_path / "db", seconds=2, tellers=4)
     assert counts["kills"] == 10 and counts["transfers"] > 0

@@ -5,18 +5,18 @@ says what every balance must be, and a write that was lost or made twice shows.
 """
 
 import faulthandler
-import mmap
 import os
 import signal
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from random import Random
 
 import lsmkv
 
-from .children import KILLED, Child
+from .children import KILLED, Child, shared_number
 from .soak import GROWTH_ALLOWED, PARTS, measure
 
 ACCOUNTS, OPENING_BALANCE = 200, 1000
@@ -32,10 +32,9 @@ class Teller:
 
     def __init__(self, seed, number):
         self.seed, self.number = seed, number
-        words = memoryview(mmap.mmap(-1, 8 * (5 + len(USES)))).cast("q")
-        self.transfers, self.counted = words[0:1], words[1:2]  # those that have returned
-        self.snapshots, self.is_in_a_call, self.must_close = words[2:3], words[3:4], words[4:5]
-        self.uses = words[5:]
+        self.transfers, self.counted = shared_number(), shared_number()  # those that have returned
+        self.snapshots, self.is_in_a_call, self.must_close = (shared_number() for _ in range(3))
+        self.uses = shared_number(len(USES))
 
     def transfer(self, n):
         random = Random(f"{self.seed} {self.number} {n}")
@@ -58,7 +57,8 @@ def open_bank(path, **options):
 
 def serve(path, teller, tellers, seed):
     random = Random(seed)
-    faulthandler.register(signal.SIGUSR1)
+    if hasattr(signal, "SIGUSR1"):
+        faulthandler.register(signal.SIGUSR1)
     teller.is_in_a_call[0] = True
     options = {"background": random.random() < 0.8, "mmap": random.random() < 0.7}
     with open_bank(path, **options) as db:
@@ -141,8 +141,8 @@ class Branch:
         self.last_seen = [(-1, 0.0)] * size  # each teller's transfers, and since when
 
     def start(self, teller):
-        seed = self.random.random()
-        return self.stack.enter_context(Child(lambda: serve(self.path, teller, self.tellers, seed)))
+        work = partial(serve, self.path, teller, self.tellers, self.random.random())
+        return self.stack.enter_context(Child(work))
 
     def kill_one(self):
         """A teller mostly sleeps, so stop it until it is caught inside a call. Then kill it."""
@@ -169,7 +169,7 @@ class Branch:
             if teller.transfers[0] != transfers:
                 self.last_seen[number] = teller.transfers[0], now
             elif now - since > HANG_SECONDS:
-                for each in self.children:
+                for each in self.children if hasattr(signal, "SIGUSR1") else ():
                     os.kill(each.pid, signal.SIGUSR1)  # it prints where it is
                     time.sleep(0.2)
                 raise AssertionError(f"teller {number} hangs")

@@ -4,6 +4,7 @@ They are forked, and so start at once. Windows has no fork: there the work is pi
 interpreter runs it.
 """
 
+import ctypes
 import mmap
 import os
 import pickle
@@ -112,12 +113,20 @@ class SpawnedChild(ForkedChild):
             self.status = KILLED
         return self.wait()
 
+    def stop(self):
+        ctypes.windll.ntdll.NtSuspendProcess(ctypes.c_void_p(int(self._process._handle)))
+        return self.is_alive()
 
-class NamedNumber:
+    def resume(self):
+        ctypes.windll.ntdll.NtResumeProcess(ctypes.c_void_p(int(self._process._handle)))
+
+
+class NamedNumbers:
     """Memory that Windows shares by name, so that it can be pickled."""
 
-    def __init__(self, name):
-        self._name, self._words = name, memoryview(mmap.mmap(-1, 8, tagname=name)).cast("q")
+    def __init__(self, name, count):
+        memory = mmap.mmap(-1, 8 * count, tagname=name)
+        self._name, self._words = name, memoryview(memory).cast("q")
 
     def __getitem__(self, index):
         return self._words[index]
@@ -126,7 +135,7 @@ class NamedNumber:
         self._words[index] = value
 
     def __reduce__(self):
-        return NamedNumber, (self._name,)
+        return NamedNumbers, (self._name, len(self._words))
 
 
 Child = ForkedChild if hasattr(os, "fork") else SpawnedChild
@@ -137,8 +146,8 @@ def in_child(work):
         assert child.wait() == 0, "the child failed"
 
 
-def shared_number():
-    """A list of one int, which a child that is started later shares."""
+def shared_number(count=1):
+    """A list of `count` ints, which a child that is started later shares."""
     if Child is SpawnedChild:
-        return NamedNumber(f"lsmkv-{uuid.uuid4()}")
-    return memoryview(mmap.mmap(-1, 8)).cast("q")
+        return NamedNumbers(f"lsmkv-{uuid.uuid4()}", count)
+    return memoryview(mmap.mmap(-1, 8 * count)).cast("q")

@@ -57,18 +57,20 @@ def scan(db, random, path):
 
 
 def measure(path):
-    import resource  # which Windows lacks, so the other trials must not need it
-
+    """Windows has neither `resource` nor /dev/fd, so two of these are not measured there."""
     disk_bytes = 0
     for entry in os.scandir(path):
         with suppress(FileNotFoundError):
             disk_bytes += entry.stat().st_size
+    uses = {"Python allocations": sys.getallocatedblocks(), "disk KiB": disk_bytes // 1024}
+    if sys.platform == "win32":
+        return uses | {"peak memory KiB": 0, "open files": 0}
+    import resource
+
     peak_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {
+    return uses | {
         "peak memory KiB": peak_memory // (1024 if sys.platform == "darwin" else 1),
-        "Python allocations": sys.getallocatedblocks(),
         "open files": len(os.listdir("/dev/fd")),
-        "disk KiB": disk_bytes // 1024,
     }
 
 
