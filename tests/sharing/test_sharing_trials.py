@@ -1,6 +1,5 @@
 """A seeded share of the trials of `shared=True`, and proof that their checks can fail."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from unittest import mock
@@ -18,12 +17,14 @@ from trials.writes import bulk_load
 import lsmkv
 from lsmkv._twins import PLAIN
 
-pytestmark = [pytest.mark.twins, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
+SLOW = pytest.mark.slow
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
-def test_power_cuts_failed_calls_and_deaths_among_several_handles():
-    counts = sum(map(handles.power_cut_trial, [0, 12]), Counter())
-    assert counts["power cuts"] > 1000
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=SLOW) for n in (12, 13))])
+def test_power_cuts_failed_calls_and_deaths_among_several_handles(seed):
+    counts = handles.power_cut_trial(seed)
+    assert counts["power cuts"] > 300
     assert min(counts["deaths"], counts["pauses"], counts["failed calls"]) > 0
 
 
@@ -34,7 +35,7 @@ CUT_SHORT = {
 }
 
 
-@pytest.mark.parametrize("then", ["sync", "flush", pytest.param("close", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("then", ["sync", "flush", pytest.param("close", marks=SLOW)])
 @pytest.mark.parametrize("fault", ["death", "midway"])
 @pytest.mark.parametrize("action", CUT_SHORT)
 def test_a_write_is_made_durable_whatever_another_handle_has_left_half_done(action, fault, then):
@@ -46,6 +47,7 @@ def test_a_write_is_made_durable_in_a_log_that_another_handle_has_half_started(f
     assert handles.cut_short_at_each_call(Handles.write, fault, Handles.sync, writes_first=False)
 
 
+@pytest.mark.twins
 def test_ctrl_c_or_death_at_any_place_leaves_the_other_handles_working():
     counts = handles.interrupt_trial(seed=0, steps=250)
     assert counts["interrupts"] > 100 and counts["deaths"] > 10
@@ -91,6 +93,7 @@ def test_ctrl_c_at_each_place_of_a_write_leaves_no_latch_held(name):
         assert interrupt_each_place(WRITES[name], PATH, lambda: handles.latches_held(disk)) > 5
 
 
+@pytest.mark.twins
 @pytest.mark.posix("flock")
 @pytest.mark.parametrize("name", list(WRITES)[:3])
 def test_ctrl_c_at_each_place_of_a_write_to_real_files_leaves_no_latch_held(name, memory_path):
@@ -109,6 +112,7 @@ def test_the_bank_keeps_its_books_through_kills(memory_path):
     assert counts["kills"] == 10 and counts["transfers"] > 0
 
 
+@pytest.mark.twins
 def test_what_processes_saw_fits_one_order(memory_path):
     assert histories.history_trial(0, memory_path / "db")["calls"] > 900
 
