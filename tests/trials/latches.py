@@ -27,8 +27,9 @@ def stop_inside(name, random):
 
     def stop():
         sys.setprofile(None)
-        Latch.acquire, Latch.release = acquire, release
-        os.kill(os.getpid(), signal.SIGSTOP)
+        if Latch.acquire is acquiring:  # the count may run out on the way to the release
+            Latch.acquire, Latch.release = acquire, release
+            os.kill(os.getpid(), signal.SIGSTOP)
 
     def count_down(frame, event, argument):
         if next(left, None) is None:
@@ -114,7 +115,8 @@ def latch_trial(seed, path, names=LATCHES):
                     else:
                         theirs.must_close[0] = True
                         child.resume()
-                        assert child.wait() == 0, "the process failed when it went on"
+                        assert not child.wait_for_a_stop(), "the process stopped twice"
+                        assert child.status == 0, "the process failed when it went on"
                 do_everything(db, mine, tellers)
                 assert not held_latches(path)
     check_the_books(path, tellers)
