@@ -46,7 +46,7 @@ cdef class HotEngine:
     def adjust(self, bytes key not None, change):
         self.current_version()
         cdef HotLock lock = self._writer._write_lock
-        entered = lock.enter() if self.status.can_write else None
+        entered = lock.enter() if self.status.can_write and not self._sync_each else None
         if entered is None:
             return PLAIN["Engine"].adjust(self, key, change)
         try:
@@ -55,7 +55,7 @@ cdef class HotEngine:
                 self._writer.append_batch(batch_of_one(key, entry))
         finally:
             lock.leave(entered)
-        if self._sync_each or self._undelivered:
+        if self._undelivered:
             self._after_write()
         return result
 

@@ -94,11 +94,13 @@ class Engine:
 
     def write(self, batch: WriteBatch) -> None:
         """Write all of `batch`, or none of it."""
+        self._before_write()
         self._writer.write(batch)
         self._after_write()
 
     def atomically(self, work: Callable[[Callable[[WriteBatch], None]], T]) -> T:
         """Call `work(write)` while no other thread can write. It can read, and then write."""
+        self._before_write()
         result = self._writer.exclusively(work, self._writer.append)
         self._after_write()
         return result
@@ -120,6 +122,7 @@ class Engine:
 
     def begin(self, hold: Hold) -> None:
         """Begin a transaction: no other thread can write until `commit` or `hold.release`."""
+        self._before_write()
         self._locks.write.take_for(hold)
         self.status.check_writable()
 
@@ -135,6 +138,10 @@ class Engine:
         count = bulk.bulk_load(self._versions, self._writer, self._scheduler, rows)
         self._events.deliver()
         return count
+
+    def _before_write(self) -> None:
+        if self._sync_each:
+            self._locks.check_may_sync()  # or the write would be made, and its sync refused
 
     def _after_write(self) -> None:
         if self._sync_each:

@@ -31,7 +31,7 @@ def flush_oldest(versions: VersionSet, log: WriteAheadLog, progress: Progress) -
         edit = VersionEdit(
             added=tables,
             level=0,
-            first_log=FirstLog(number, following.log_bytes > 0, log.synced_bytes(number)),
+            first_log=FirstLog(number, following.has_log, log.synced_bytes(number)),
             ingested_bytes=log_bytes,
             written_bytes=log_bytes,
             kind="flush" if memtable.sequence else "",  # an empty one is no event

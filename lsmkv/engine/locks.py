@@ -57,7 +57,8 @@ class Holders:
     """Who holds the locks of one engine, or waits for them."""
 
     def __init__(self) -> None:
-        self.thread_id = threading.get_ident  # the one that fits these locks, as gevent swaps both
+        # gevent replaces both `get_ident` and `Lock`. Keep the one that goes with these locks.
+        self.thread_id = threading.get_ident
         self.ranks: dict[int, int] = {}  # by thread: the rank of its latest lock
         self.holds: dict[Hold, None] = {}
 
@@ -90,7 +91,8 @@ class Lock:
         taken: list[bool] = []
         try:
             holders.ranks[thread] = self._rank
-            # This takes the lock and notes the fact in one step, which a signal cannot divide.
+            # `map` calls `acquire` and `+=` stores its result, both in C. Python handles no signal
+            # in between, so `taken` is never empty while the lock is held.
             taken += map(self._acquire, [True])
             return work(*arguments)
         finally:
@@ -122,11 +124,14 @@ class Locks:
         """Raise now what a write on this thread would raise later."""
         self._holders.check_order(Rank.WRITE)
 
+    def check_may_sync(self) -> None:
+        self._holders.check_order(Rank.SYNC)
+
     def held_by_this_thread(self) -> bool:
         return self._holders.thread_id() in self._holders.ranks
 
     def is_held_here(self, rank: Rank) -> bool:
-        """Whether that is the latest lock that this thread has taken."""
+        """Whether that is the latest lock that this thread has taken. For sharing/."""
         return self._holders.ranks.get(self._holders.thread_id()) == rank
 
     def held_for_ever(self) -> bool:
@@ -142,7 +147,7 @@ class Locks:
             lock.reset(self._holders)
 
 
-# Transactions
+# Transactions. On a first reading, stop here.
 
 _hold_numbers = count(1)
 _latest_hold: ContextVar[int] = ContextVar("the latest hold of this context", default=0)
@@ -156,7 +161,7 @@ class Hold:
         self._holders: Holders | None = None
         self._threads: set[int] = set()
         self._taken: list[bool] = []
-        self.before_release: Callable[[], None] | None = None  # it must be safe to repeat
+        self.before_release: Callable[[], None] | None = None  # for sharing/. It may repeat.
         self._watches: dict[str, weakref.ref[Any]] = {}
 
     def take(

@@ -32,20 +32,21 @@ class LogReader:
 
     def replay(self, manifest: Manifest, logs: Logs) -> list[Memtable]:
         """A memtable for each log file, oldest first. O(bytes that are new since the last call)."""
-        # An empty one is not kept, as a bulk load may now lie under it: see `Version.after_edit`.
+        # An empty one is made anew, as scans may have left notes in it that a bulk load has undone.
         earlier = {m.number: m for m in self._memtables if m.sequence and m.is_whole}
         memtables = []
         for number in count(manifest.first_log):
-            # A write that failed may have left a record. The next file's header cuts it off.
+            # The next file's header says how much of this one counts: a failed write does not.
             counted = previous_bytes(logs.get(number + 1), number + 1)
             memtable = earlier.get(number)
             if memtable is None or (counted is not None and memtable.log_bytes > counted):
                 has_header = previous_bytes(logs.get(number), number) is not None
                 memtable = Memtable(number, HEADER_BYTES if has_header else 0)
-            if memtable.log_bytes and number in logs:
+            if memtable.has_log and number in logs:
                 _read_on(memtable, logs[number], counted)
             memtables.append(memtable)
-            if memtable.log_bytes != counted:
+            # Either no file follows, or this one ends in a torn tail and so the next cannot count.
+            if counted is None or memtable.log_bytes != counted:
                 break
         self._check_nothing_synced_is_lost(memtables[-1], manifest, logs)
         self._memtables = memtables

@@ -118,7 +118,7 @@ class Scheduler:
             self._status.check_writable()
             self._versions.settle()  # or each failure would leave its tables on a full disk
             result = job(self.until_closed(progress))
-            self._versions.remove_garbage_that_was_in_use()  # if only by the job itself
+            self._versions.remove_garbage_that_was_in_use()  # on Windows, the job's own inputs were
             return result
 
         return lock.run(settled_job)

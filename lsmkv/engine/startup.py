@@ -1,4 +1,4 @@
-"""What an engine does as it opens for writing: lock the folder, and recover from any crash."""
+"""What an engine does as it opens for writing: make the store, or recover from any crash."""
 
 import errno
 from dataclasses import replace
@@ -26,7 +26,7 @@ def recover_as_writer(
 ) -> bool:
     """Replay what the last writer left in the log, and flush it, which makes it durable.
 
-    The folder must be locked. Returns whether there was such a log.
+    The folder must be locked. Returns whether it has flushed such a log.
     """
     if find_manifest(folder)[0] is None:
         write_manifest(folder, Manifest(Settings(**options.settings)))
@@ -37,11 +37,11 @@ def recover_as_writer(
         versions.settle()
         scheduler.flush_up_to(versions.memtable.number)
         if has_new_cap:
-            scheduler.finish_jobs()  # it holds from the start
+            scheduler.finish_jobs()  # so that the store is within the cap when `open` returns
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        return False  # on a full disk the store opens for reads, and each write tries this again
+        return False  # the store opens all the same, and each write tries the flush again
     return has_crashed
 
 

@@ -1,4 +1,4 @@
-"""The one status of an engine. Each part asks it before it acts."""
+"""The one status of an engine. Its parts ask it before they change anything."""
 
 from enum import Enum, auto
 
@@ -44,12 +44,15 @@ class Status:
 
     def check_readable(self) -> None:
         if not self.can_read:
-            self.check_writable()
+            raise self._refusal()
 
     def check_writable(self) -> None:
         if not self.can_write:
-            error, message = REFUSALS[self.state]
-            raise error(message)
+            raise self._refusal()
+
+    def _refusal(self) -> Error:
+        error, message = REFUSALS[self.state]
+        return error(message)
 
     def report_failure(self, error: Exception) -> None:
         """Keep the error of a job that has no caller, for `raise_failure`."""

@@ -61,6 +61,10 @@ class VersionSet:
         """Add rows to the newest memtable. They end at `log_bytes` in its log."""
         self.memtable.apply(keys, entries, log_bytes)
 
+    def note_log_end(self, log_bytes: int) -> None:
+        """The newest memtable's log has grown by a header or a sync mark, which hold no rows."""
+        self.apply([], [], log_bytes)
+
     def _replace(self, change: Callable[[Version], Version]) -> None:
         def swap() -> None:
             self._status.check_readable()

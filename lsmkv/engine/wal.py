@@ -1,4 +1,6 @@
-"""The write-ahead log. A write goes here before the memtable, so that a crash cannot lose it.
+"""The write-ahead log. A write goes here before the memtable, so that a kill cannot lose it.
+
+A power cut can, until the file is synced.
 
 The log is a series of numbered files, one for each memtable. A file is deleted once its memtable
 has been flushed to a table. log_format.py has the bytes.
@@ -99,7 +101,8 @@ class WriteAheadLog:
         assert active is not None
         is_last = self.ends_at(*synced)
         end = active.append(log_format.mark_record(synced, active.number, active.length))
-        self.note_durable(Position(active.number, end) if is_last else synced)  # no mark needs one
+        # If only this mark is new since the sync, the next sync has nothing to do.
+        self.note_durable(Position(active.number, end) if is_last else synced)
         return end
 
     def note_durable(self, position: Position) -> None:

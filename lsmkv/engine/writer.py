@@ -1,8 +1,9 @@
 """The write path: append to the log, then apply to the memtable.
 
-One rule covers a full disk and Ctrl-C. A memtable knows how much of its log file it holds. If a
-write fails between the two steps, the file and the memtable disagree, and the next write starts a
-new pair. The header of the new file cuts off the failed record.
+A full disk or Ctrl-C can stop a write between those two steps. The rule is that a log file takes no
+more records after such a failure. The next write finds that the file is longer than its memtable
+has noted, and starts a new file and memtable. The new file's header says how many bytes of the old
+file count, so recovery leaves the failed record out.
 """
 
 from collections.abc import Callable
@@ -36,7 +37,7 @@ class Writer:
     ) -> None:
         self._status, self._log, self._versions, self._scheduler = status, log, versions, scheduler
         self._write_lock, self._sync_lock = locks.write, locks.sync
-        self._full_bytes = 0  # the size at which a memtable is full
+        self._full_bytes = 0  # where a memtable is full. 0 sends the first write to `_make_room`.
 
     def write(self, batch: WriteBatch) -> None:
         """One atomic write. O(1) a row, and one system call."""
@@ -54,7 +55,7 @@ class Writer:
     # The methods from here to "Syncing" are for a caller that holds the write lock.
 
     def append(self, batch: WriteBatch) -> None:
-        """Log the batch first, so that no reader sees a write that a crash could take back."""
+        """Log the batch first, so that no reader sees a write that a kill could take back."""
         self._get_ready()
         self._status.raise_failure()
         if not self._has_room():
@@ -66,6 +67,7 @@ class Writer:
             self._flush_if_many_deletes(delete_weight)
 
     def _get_ready(self) -> None:
+        """Raise unless the store can be written. A shared writer also catches up here."""
         self._status.check_writable()
 
     def _has_room(self) -> bool:
@@ -76,9 +78,9 @@ class Writer:
         return self._log.ends_at(memtable.number, memtable.log_bytes)
 
     def _make_room(self) -> None:
-        self._versions.settle()
+        self._versions.settle()  # it does something only if writing the manifest has failed
         self._full_bytes = HEADER_BYTES + self._versions.manifest.settings.flush_bytes
-        if not self._versions.memtable.log_bytes:
+        if not self._versions.memtable.has_log:
             self._start_log()
         elif not self._has_room():
             is_full = self._agrees_with_log(self._versions.memtable)
@@ -94,7 +96,7 @@ class Writer:
         self._log.start_first_file(memtable.number)
         # The manifest must know of the file. Otherwise its loss would look like an empty log.
         self._versions.commit(VersionEdit(first_log=FirstLog(memtable.number, True, HEADER_BYTES)))
-        self._versions.apply([], [], HEADER_BYTES)
+        self._versions.note_log_end(HEADER_BYTES)
 
     def _rotate(self, reason: str) -> None:
         """Freeze the memtable, and go on with an empty one and a new log file."""
@@ -115,16 +117,16 @@ class Writer:
 
     def freeze(self) -> int:
         """Freeze the memtable, unless it is empty. Returns the newest frozen one's number."""
-        self._settle()
+        self._clear_up_failures()
         memtable = self._versions.memtable
-        if memtable.log_bytes and (memtable.sequence or not self._agrees_with_log(memtable)):
+        if memtable.has_log and (memtable.sequence or not self._agrees_with_log(memtable)):
             self._rotate("asked for")
         return self._versions.memtable.number - 1
 
     def flush_and_end_log(self) -> None:
         """Move every write into a table, and leave no log file."""
         old = self._versions.memtable
-        if old.log_bytes:
+        if old.has_log:
             old.flush_reason = "asked for"
             self._log.end_file(old.log_bytes)
             self._versions.add_memtable(Memtable(old.number + 1))
@@ -132,16 +134,16 @@ class Writer:
 
     def ingest(self, edit: VersionEdit) -> None:
         """Add tables that are newer than every write. So those writes go into tables first."""
-        self._settle()
+        self._clear_up_failures()
         self.flush_and_end_log()
         self._versions.commit(edit)
 
-    def _settle(self) -> None:
+    def _clear_up_failures(self) -> None:
         """Report or undo what has failed earlier, before anything is built on it."""
         self._status.raise_failure()
         self._versions.settle()
 
-    # Syncing
+    # Syncing. On a first reading, stop here.
 
     def sync(self) -> None:
         """Make every write so far durable. Other threads can write meanwhile."""
@@ -166,19 +168,19 @@ class Writer:
             self.exclusively(self._mark, position)
 
     def _prepare_sync(self) -> Position:
-        self._settle()
+        self._clear_up_failures()
         self._cut_off_failed_write()
         return _end_of(self._versions.memtable)
 
     def _mark(self, synced: Position) -> None:
         """Note the sync in the log, so that recovery can tell damage from a torn tail."""
         self._cut_off_failed_write()
-        if self._versions.memtable.log_bytes:
-            self._versions.apply([], [], self._log.append_mark(synced))
+        if self._versions.memtable.has_log:
+            self._versions.note_log_end(self._log.append_mark(synced))
 
     def _cut_off_failed_write(self) -> None:
         memtable = self._versions.memtable
-        if memtable.log_bytes and not self._agrees_with_log(memtable):
+        if memtable.has_log and not self._agrees_with_log(memtable):
             self._make_room()
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from lsmkv._twins import hot_methods, twin
 from lsmkv.codec.entries import RANGE_DELETE
-from lsmkv.table.ranges import NOT_DELETED
 from lsmkv.tree.pieces import Piece
 from lsmkv.tree.range_deletes import RangeDeletes, with_range_deletes
 from lsmkv.tree.rows import Rows
@@ -24,7 +23,7 @@ class Published(NamedTuple):
 
     sequence: int  # the rows with lower numbers
     range_deletes: RangeDeletes | None
-    log_bytes: int  # how much of its log file those rows stand for; 0 if it has no log
+    log_bytes: int  # the length of its log file, up to the end of those rows; 0 with no file
 
 
 @hot_methods
@@ -49,7 +48,8 @@ class Memtable:
     def get(self, key: bytes) -> bytes | None:
         """The newest entry of `key`, RANGE_DELETE if one hides it, or None if it has neither."""
         published = self.published
-        number, entry = self.rows.get(key, published.sequence) or (NOT_DELETED, None)
+        number, entry = self.rows.get(key, published.sequence) or (-1, None)
+        # `stamp` is the sequence number of the newest range delete that covers the key, or -1.
         if published.range_deletes and published.range_deletes.stamp(key) > number:
             return RANGE_DELETE
         return entry
@@ -66,6 +66,10 @@ class Memtable:
     @property
     def log_bytes(self) -> int:
         return self.published.log_bytes
+
+    @property
+    def has_log(self) -> bool:
+        return self.published.log_bytes > 0
 
     @property
     def size_bytes(self) -> int:

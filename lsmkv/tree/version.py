@@ -38,8 +38,8 @@ class Version:
     def after_edit(self, manifest: Manifest, runs: Sequence[TableRun], is_ingest: bool) -> Version:
         """The version with these tables, and without the memtables that were flushed to them."""
         unflushed = [memtable for memtable in self.frozen if memtable.number >= manifest.first_log]
-        # Scans rely on it that the data under a memtable never changes: they note its gaps there.
-        # An ingest does change it. The memtable is empty then, so a new one takes its place.
+        # Scans note in the memtable which key ranges they found empty. A bulk load may fill those.
+        # The memtable has no rows at that time, so a new one, with no notes, takes its place.
         newest = Memtable(self.memtable.number) if is_ingest else self.memtable
         return Version(manifest, [newest, *unflushed], runs, self.counters)
 

@@ -68,6 +68,29 @@ def test_foreign_code_at_any_call_to_the_disk_writes_or_is_refused(sync):
         assert list(db) == ["foreign", *range(30)]
 
 
+def in_a_transaction(db):
+    with db.transaction() as tx:
+        tx["foreign"] = 1
+
+
+@pytest.mark.parametrize(
+    "write", [lambda db: db.put("foreign", 1), lambda db: db.incr("foreign"), in_a_transaction]
+)
+def test_a_synced_write_that_is_refused_inside_a_sync_is_not_made(write):
+    def handler(call, name):
+        if call == "sync":
+            with pytest.raises(RuntimeError, match="inside its own"):
+                write(db)
+            refused.append(name)
+
+    with Disk().mounted() as disk:
+        db, refused = lsmkv.open(PATH, background=False, sync=True), []
+        db["a"] = 1
+        disk.watch = handler
+        db["b"] = 2
+        assert refused and list(db) == ["a", "b"]
+
+
 CLOSE_IN_A_HANDLER = """
 import itertools, signal, sys, threading, lsmkv
 
