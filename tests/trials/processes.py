@@ -18,6 +18,7 @@ def random_options(random):
     return {
         "memtable_bytes": random.choice([1000, 4096, 30_000]),
         "compression": random.choice(["none", "lz4", "zstd"]),
+        "compaction": random.choice(["leveled", "tiered", "lazy"]),
         "background": random.random() < 0.8,
         "sync": random.random() < 0.2,
         "mmap": random.random() < 0.7,

@@ -66,6 +66,21 @@ def popitem(random, before):
     )
 
 
+def incr(random, before):
+    """Counters have keys of their own, since the other writes expect bytes."""
+    key, by, ttl = (
+        ("count", random.randrange(3)),
+        random.getrandbits(32),
+        random.choice([None, 1e10]),
+    )
+    return lambda db: db.incr(key, by, ttl=ttl), before | {key: before.get(key, 0) + by}
+
+
+def touch(random, before):
+    key, ttl = random.choice(KEYS), random.choice([None, 1e10, 0])
+    return lambda db: db.touch(key, ttl), _without(before, [key] if ttl == 0 else [])
+
+
 def update(random, before):
     pairs = _pairs(random, 8)
     return lambda db: db.update(pairs), before | dict(pairs)
@@ -108,7 +123,7 @@ def transaction(random, before):
 def namespace(random, before):
     """Its range delete leaves holes, and so is several rows, which must take effect as one."""
     pairs, stranger = _pairs(random, 4), {("n", random.choice(KEYS), "stranger"): _value(random)}
-    gone = [key for key in before if type(key) is tuple and len(key) == 2]
+    gone = [key for key in before if type(key) is tuple and key[:-1] == ("n",)]
 
     def apply(db):
         with db.batch() as batch:
@@ -131,6 +146,8 @@ WEIGHTS = {
     put_if_absent: 1,
     delete: 3,
     popitem: 1,
+    incr: 2,
+    touch: 1,
     update: 3,
     delete_range: 1,
     clear: 0.3,
