@@ -87,7 +87,8 @@ class Events:
 
     def __init__(self, status: Status, path: str, callback: Callable[[Event], object] | None):
         self._status, self._path, self._callback = status, path, callback
-        self.pending: deque[tuple[Event, int]] = deque()  # each with its count of echoes
+        # Each with its count of echoes, and whether it has been logged.
+        self.pending: deque[tuple[Event, int, bool]] = deque()
         self._echoes = 0  # of the event that is being delivered
         self.reset()
 
@@ -97,15 +98,15 @@ class Events:
         self._turn = threading.Lock()
         self._deliverer: threading.Thread | None = None
 
-    def post(self, make_event: Callable[[], Event]) -> None:
+    def post(self, make_event: Callable[[], Event], is_logged: bool = False) -> None:
         """Safe under any lock. The event is made only if someone listens."""
         if self._callback is not None or logger.getEffectiveLevel() <= logging.DEBUG:
             is_echo = self._deliverer is threading.current_thread()
-            self.pending.append((make_event(), self._echoes + 1 if is_echo else 0))
+            self.pending.append((make_event(), self._echoes + 1 if is_echo else 0, is_logged))
 
     def relay(self, event: Event) -> None:
         """Post an event of another engine that works for this one."""
-        self.post(lambda: event)
+        self.post(lambda: event, is_logged=True)
 
     def deliver(self, patience_seconds: float = PATIENCE_SECONDS) -> None:
         """For a thread that holds no lock of the engine. Inside the callback it does nothing."""
@@ -129,8 +130,9 @@ class Events:
         due = len(self.pending)
         while self.pending and (due > 0 or not self._status.can_write):
             due -= 1
-            event, self._echoes = self.pending.popleft()
-            logger.debug("%s: %s", self._path, event, extra={"event": event})
+            event, self._echoes, is_logged = self.pending.popleft()
+            if not is_logged:
+                logger.debug("%s: %s", self._path, event, extra={"event": event})
             try:
                 if self._callback is not None and self._echoes <= MAX_ECHOES:
                     self._callback(event)

@@ -96,6 +96,15 @@ def test_the_logger_is_told_the_same_at_debug_level(open_in_memory, caplog):
     assert "logged: flush (memtable is full): removed none, added 1 in level 0" in caplog.text
 
 
+def test_the_last_shared_handle_logs_its_closing_flush_once(tmp_path, caplog):
+    events = []
+    caplog.set_level(logging.DEBUG, "lsmkv")
+    with lsmkv.open(tmp_path / "db", shared=True, on_event=events.append) as db:
+        fill(db)
+    assert [event.kind for event in events] == ["flush"]
+    assert [record.event for record in caplog.records] == events
+
+
 def write_and_flush(db):
     db["from the callback"] = 1
     db.flush()
