@@ -8,6 +8,7 @@ import secrets
 import sys
 import types
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,9 @@ PREFIX = "memoize"
 CONSTANTS = (type(None), type(...), bool, int, float, complex, str, bytes)
 
 _MISSING = object()
+
+# For each function's name: the data that it captured when it was last memoized, with their digests.
+_captured: dict[str, tuple[list[Any], list[bytes]]] = {}
 
 
 def memoizer(store: Any, ttl: TimeToLive, name: str | None) -> Callable[[Any], Any]:
@@ -76,13 +80,25 @@ def _call_digest(
 def _digest_of(value: Any, serializer: Serializer | None, depth: int = 0) -> bytes:
     """Types count, so 1 is not 1.0. The order of a dict or a set does not."""
     kind = type(value)
-    if kind not in (tuple, list, set, frozenset, dict):
-        return _digest(b"value", encode_value(value, serializer))
+    if kind not in (tuple, list, set, frozenset, dict, Counter):
+        return _leaf_digest(value, serializer)
     if depth > MAX_DEPTH:
         raise ValueError(f"an argument can nest at most {MAX_DEPTH} deep, and cannot hold itself")
-    members = value.items() if kind is dict else value
+    members = value.items() if isinstance(value, dict) else value
     parts = [_digest_of(member, serializer, depth + 1) for member in members]
     return _digest(kind.__name__.encode(), *(parts if kind in (tuple, list) else sorted(parts)))
+
+
+def _leaf_digest(value: Any, serializer: Serializer | None) -> bytes:
+    """The type goes in too, as an encoding may drop it: to JSON, all named tuples are lists."""
+    kind = type(value).__qualname__
+    if type(value) is memoryview:
+        kind += f" {value.format} {value.shape}"
+    try:
+        encoded = encode_value(value, None)  # unlike a pickle, the same for equal values
+    except TypeError:
+        encoded = encode_value(value, serializer)
+    return _digest(b"value", kind.encode(), b"\x00", encoded)
 
 
 def _digest(kind: bytes, *parts: bytes) -> bytes:
@@ -93,7 +109,7 @@ def _digest(kind: bytes, *parts: bytes) -> bytes:
 
 
 def _own_name(store: Any, function: Any) -> str:
-    """Where it is defined, and a digest of its code and of the constants that it has captured.
+    """Where it is defined, and a digest of its code and of the values that it has captured.
 
     The place alone is not enough: lambdas share one, as do the functions that one factory makes.
     """
@@ -104,8 +120,10 @@ def _own_name(store: Any, function: Any) -> str:
     text = "\n".join(_describe(function, objects, set()))
     digest = _digest(b"function", text.encode("utf-8", "surrogatepass"))
     name = f"{_home_of(function)}:{function.__qualname__}:{digest[:8].hex()}"
-    objects = [each for each in objects if each is not store]  # that would be a cycle
-    first = vars(store).setdefault("_memoized", {}).setdefault(name, objects)
+    name += _captured_digest(name, objects)[:8].hex()
+    root = getattr(store, "_root", store)
+    objects = [each for each in objects if each is not store and each is not root]  # no cycle
+    first = vars(root).setdefault("_memoized", {}).setdefault((store._space.names, name), objects)
     if list(map(id, first)) == list(map(id, objects)):
         return name
     warnings.warn(
@@ -115,6 +133,22 @@ def _own_name(store: Any, function: Any) -> str:
         stacklevel=4,
     )
     return f"{name}:{secrets.token_hex(8)}"
+
+
+def _captured_digest(name: str, objects: list[Any]) -> bytes:
+    """Of the objects that a store could hold, such as a dict of settings.
+
+    A function may fill a list that it has captured. So the same objects keep their first digest.
+    """
+    data, parts = [], []
+    known, digests = _captured.get(name, ([], []))
+    first_digests = dict(zip(map(id, known), digests, strict=True))
+    for each in objects:
+        with suppress(TypeError, ValueError):
+            parts.append(first_digests.get(id(each)) or _digest_of(each, None))
+            data.append(each)
+    _captured[name] = data, parts
+    return _digest(b"captured", *parts)
 
 
 def _home_of(function: Any) -> str:

@@ -20,6 +20,7 @@ from lsmkv.store.adjusting import Adjusting
 from lsmkv.store.arguments import Pairs, check_has_bound, pairs_of
 from lsmkv.store.expiry import TimeToLive
 from lsmkv.store.explain import Explanation
+from lsmkv.store.memoize import memoizer
 from lsmkv.store.reading import Reading
 from lsmkv.store.sparing import Deletion
 from lsmkv.tree.view import View
@@ -191,6 +192,10 @@ class Namespace(_Reads, _Writes, _Adjusts, MutableMapping[Key, Any]):
 
         popped: tuple[Any, Any] = self._root._engine.atomically(work)
         return popped
+
+    def memoize(self, *, ttl: TimeToLive = None, name: str | None = None) -> Callable[[Any], Any]:
+        """A decorator that keeps a function's results in this namespace, by its arguments."""
+        return memoizer(self, ttl, name)
 
     def _delete(self, deletion: Deletion) -> None:
         with self._root.batch() as batch:

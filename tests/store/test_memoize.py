@@ -2,9 +2,14 @@
 
 import asyncio
 import functools
+import json
 import os
+import pickle
 import subprocess
 import sys
+from array import array
+from collections import Counter, namedtuple
+from types import SimpleNamespace
 
 import pytest
 
@@ -81,12 +86,65 @@ def test_two_functions_share_results_only_under_one_name(db):
 
 
 def test_functions_that_differ_only_in_captured_objects_are_kept_apart_with_a_warning(db):
-    def picker(table):
-        return db.memoize()(lambda key: table[key])
+    def picker(config):
+        return db.memoize()(lambda name: getattr(config, name))
 
-    assert picker({"k": 1})("k") == 1
+    assert picker(SimpleNamespace(k=1))("k") == 1
     with pytest.warns(RuntimeWarning, match="name="):
-        assert picker({"k": 2})("k") == 2
+        assert picker(SimpleNamespace(k=2))("k") == 2
+
+
+def test_functions_that_captured_other_data_are_apart_on_any_handle(tmp_path):
+    def pick(table):
+        with lsmkv.open(tmp_path / "db") as db:
+            return db.memoize()(lambda key: table[key])("k"), len(db)
+
+    assert [pick({"k": 1}), pick({"k": 2}), pick({"k": 1})] == [(1, 1), (2, 2), (1, 2)]
+
+
+def test_a_function_that_fills_a_captured_list_stays_the_same_function(tmp_path):
+    calls = []
+    for _ in range(2):
+        with lsmkv.open(tmp_path / "db") as db:
+            recording(db, calls)(1)
+    assert calls == [1]
+
+
+def test_arguments_that_encode_alike_are_still_other_calls(tmp_path):
+    point, size = namedtuple("Point", "x y")(1, 2), namedtuple("Size", "width height")(1, 2)
+    views = [memoryview(array(code, bytes(8))) for code in "ih"]
+    arguments = [point, size, Counter({1: 2}), Counter({"1": 2}), bytes(8), bytearray(8), *views]
+    for serializer, given in (None, arguments[4:]), (json, arguments):
+        with lsmkv.open(tmp_path / str(len(given)), serializer=serializer) as db:
+            f = recording(db, calls := [])
+            for argument in [*given, *given]:
+                f(argument)
+            assert list(map(id, calls)) == list(map(id, given))
+
+
+def test_the_order_of_a_counter_does_not_count(tmp_path):
+    with lsmkv.open(tmp_path / "db", serializer=pickle) as db:
+        f = recording(db, calls := [])
+        f(Counter("ab")), f(Counter("ba"))
+        assert len(calls) == 1
+
+
+def test_a_namespace_holds_the_results_that_it_memoizes(db):
+    calls, cache = [], db.namespace("cache")
+    f, g = recording(cache, calls), recording(db.namespace("other"), calls)
+    for drop in lambda: None, lambda: None, f.clear, cache.clear:
+        drop()
+        f(1), g(1)
+    assert (len(calls), len(cache), len(db)) == (4, 1, 2)
+
+
+def test_two_views_of_one_namespace_keep_functions_apart(db):
+    def reader(config):
+        return db.namespace("cache").memoize()(lambda: config.k)
+
+    assert reader(SimpleNamespace(k=1))() == 1
+    with pytest.warns(RuntimeWarning, match="name="):
+        assert reader(SimpleNamespace(k=2))() == 2
 
 
 def test_what_cannot_be_told_apart_is_refused(db):
