@@ -8,7 +8,7 @@ from lsmkv.labs.given import hash_of
 from lsmkv.labs.plugins import PlugIn
 from lsmkv.labs.results import Measurement
 from lsmkv.labs.stores import absent, open_store, shuffled_keys, timed
-from lsmkv.labs.student import Named, Student
+from lsmkv.labs.student import Named, Student, show
 
 WORDS = [b"a", b"b", b"cat", b"dog", b"owl", b"", b"\x00\xff", b"elephant"]
 STORE_KEYS, STORE_FLUSHES, BITS_PER_KEY = 3000, 3, 10
@@ -27,7 +27,7 @@ def check_positions(student: Student) -> None:
 
 
 def check_bits(student: Student) -> None:
-    place = "Position p is in byte p // 8. Within that byte it is bit p % 8, worth 1 << (p % 8)."
+    place = "Position p is bit p % 8 of byte p // 8. That bit is worth 1 << (p % 8)."
     for size in 1, 2, 3:
         for position in range(8 * size):
             alone = 1 << position
@@ -43,7 +43,7 @@ def check_bits(student: Student) -> None:
                     call.fail(f"the array holds the bytes {list(after)}", hint, got)
             full = (1 << 8 * size) - 1
             for array in alone, 0, full, full ^ alone:
-                call = student.call("get_bit", array.to_bytes(size, "little"), position)
+                call = student.call("get_bit", _numbers(array.to_bytes(size, "little")), position)
                 hint = place + " Pick out that bit alone with &, and compare the result with 0."
                 call.expect(bool(array & alone), hint)
 
@@ -73,13 +73,14 @@ def check_build(student: Student) -> None:
             expected = _filter_of(keys, size, hashes)
             call = student.call("build", keys, bits_per_key)
             if not call.satisfies(lambda got: type(got) is bytes):
-                call.fail(repr(expected), "Return bytes: bytes([hashes]) + bytes(array).")
+                call.fail(_numbers(expected).text, "Return bytes: bytes([hashes]) + bytes(array).")
             hint = "Start from a new array of zeros, and set every position of every key. The "
             hint += "number of bits is 8 times the number of bytes."
             if len(call.value) != len(expected) or call.value[0] != hashes:
                 hint = "Return one byte for the number of hashes, then the array. Both sizes come "
                 hint += "from choose_size."
-            call.expect(expected, hint)
+            if call.value != expected:
+                call.fail(_numbers(expected).text, hint, _numbers(call.value).text)
 
 
 def check_may_contain(student: Student) -> None:
@@ -90,13 +91,18 @@ def check_may_contain(student: Student) -> None:
             for key in WORDS:
                 data = _filter_of([key], size, hashes)
                 hint = f"All of this key's bits are 1, so 'no' is a false negative. {layout}"
-                student.call("may_contain", data, key).expect(True, hint)
+                student.call("may_contain", _numbers(data), key).expect(True, hint)
                 for position in sorted(_positions_of([key], size, hashes)):
                     others = (1 << 8 * size) - 1 ^ 1 << position
                     data = bytes([hashes]) + others.to_bytes(size, "little")
                     hint = f"Position {position} is one of this key's, and its bit is 0. One 0 is "
                     hint += "enough for 'no'. A filter that says maybe too often saves no reads."
-                    student.call("may_contain", data, key).expect(False, hint)
+                    student.call("may_contain", _numbers(data), key).expect(False, hint)
+
+
+def _numbers(data: bytes) -> Named:
+    """Python would show the byte 107 as the letter k, which hides its bits."""
+    return Named(f"bytes({show(list(data))})", data)
 
 
 def _positions_of(keys: list[bytes], size: int, hashes: int) -> set[int]:

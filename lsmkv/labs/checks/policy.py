@@ -5,7 +5,7 @@ from itertools import count, product
 from statistics import mean
 from typing import Any
 
-from lsmkv.compaction import Merge, Tree
+from lsmkv.compaction import Merge, Run, Table, Tree
 from lsmkv.errors import PluginError
 from lsmkv.labs.checks import Lab, Task
 from lsmkv.labs.model import FLUSHES, MEMTABLE_BYTES, make_tree, simulate
@@ -23,6 +23,8 @@ MAX_STORE_MERGES = 1000
 
 RULES = "Return Merge(runs, level) or None. The runs must be this tree's, and neighbours in age. "
 RULES += "The result may not go below an older run, and must get deeper or join an older run."
+INPUTS = "Give Merge one flat list or tuple of runs. For a single run, write Merge([run], level). "
+INPUTS += "For two levels, join their tuples with +."
 
 
 def _shown(tree: Tree) -> Named:
@@ -43,14 +45,31 @@ def _meaning(tree: Tree, answer: Any) -> str:
     """A policy's answer as Python, written in one way whatever order its inputs came in."""
     if not isinstance(answer, Merge):
         return show(answer)
-    try:
-        tables = set(answer.tables)
-        places = [place for place, run in enumerate(tree.runs) if tables & set(run.tables)]
-    except (TypeError, AttributeError):  # its inputs are not runs
-        return show(answer)
+    return f"Merge({_inputs_text(tree, answer.inputs)}, {answer.level!r})"
+
+
+def _inputs_text(tree: Tree, inputs: Any) -> str:
+    if isinstance(inputs, Run) and inputs in tree.runs:
+        return f"tree.runs[{tree.runs.index(inputs)}]"
+    if type(inputs) not in (list, tuple) or not inputs:
+        return show(inputs)
+    if not _is_flat(inputs):
+        parts = (_inputs_text(tree, p) if _is_flat(p) else show(p) for p in inputs)
+        return f"[{', '.join(parts)}]"
+    tables = Merge(inputs, 0).tables
+    places = [place for place, run in enumerate(tree.runs) if any(t in tables for t in run.tables)]
     if places and places == list(range(places[0], places[-1] + 1)):
-        return f"Merge(tree.runs[{places[0]}:{places[-1] + 1}], {answer.level!r})"
-    return f"Merge([{', '.join(f'tree.runs[{place}]' for place in places)}], {answer.level!r})"
+        return f"tree.runs[{places[0]}:{places[-1] + 1}]"
+    return f"[{', '.join(f'tree.runs[{place}]' for place in places)}]"
+
+
+def _is_flat(inputs: Any) -> bool:
+    """Whether `inputs` has the form that a Merge takes. A lone Run is a tuple too, but has not."""
+    return type(inputs) in (list, tuple) and all(isinstance(part, Run | Table) for part in inputs)
+
+
+def _hint(answer: Any, usual: str) -> str:
+    return INPUTS if isinstance(answer, Merge) and not _is_flat(answer.inputs) else usual
 
 
 def _refusal(tree: Tree, answer: Any) -> str:
@@ -69,7 +88,7 @@ def _ask(student: Student, tree: Tree) -> Call:
     call.require(lambda _: True, "a Merge or None", "A level, or the whole tree, may be empty.")
     if refusal := _refusal(tree, call.value):
         got = _meaning(tree, call.value) + refusal
-        call.fail("a merge that keeps the store's rules, or None", RULES, got)
+        call.fail("a merge that keeps the store's rules, or None", _hint(call.value, RULES), got)
     return call
 
 
@@ -77,7 +96,7 @@ def _expect(student: Student, name: str, tree: Tree, expected: Merge | None, hin
     call = student.call(name, _shown(tree))
     got = _meaning(tree, call.value) + _refusal(tree, call.value)
     if call.error or got != _meaning(tree, expected):
-        call.fail(_meaning(tree, expected), hint, got)
+        call.fail(_meaning(tree, expected), _hint(call.value, hint), got)
 
 
 def check_level_bytes(student: Student) -> None:
@@ -139,17 +158,25 @@ def check_leveled(student: Student) -> None:
 
 def check_choose(student: Student) -> list[Measurement]:
     goal = f"writes <= {MOST_WRITES} and runs <= {MOST_RUNS}"
+    depths = set()
+
+    def policy(tree: Tree) -> Any:
+        depths.add(tree.depth)
+        return _ask(student, tree).value
+
     try:
-        costs = simulate(lambda tree: _ask(student, tree).value)
+        costs = simulate(policy)
     except PluginError as error:
         hint = "Your policy moves runs up and down for ever. It must come to rest, and return None."
         student.fail("simulate(choose)", goal, str(error), hint)
     if costs.writes > MOST_WRITES or costs.runs > MOST_RUNS:
         hint = "Too much writing. " * (costs.writes > MOST_WRITES)
         hint += "Too many runs. " * (costs.runs > MOST_RUNS)
+        if costs.writes > MOST_WRITES and max(depths) == 1:
+            hint += "Your tree never grew past level 1, so its merges rewrite ever more old data. "
         hint += "Try lazy leveling: treat the deepest level as leveled does, and the others as "
         hint += "tiered does. So a merge into the deepest level takes in the run that is there. "
-        hint += "When that run makes its level full, move it down a level on its own."
+        hint += "When that run is full by task 4's rule of size, move it down a level on its own."
         student.fail("simulate(choose)", goal, repr(costs), hint)
     return [{"who": "yours", "flushes": FLUSHES, "writes": costs.writes, "runs": costs.runs}]
 

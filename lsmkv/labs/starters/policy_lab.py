@@ -27,7 +27,7 @@ policy is given the tree, and can ask it these things:
 A policy returns `Merge(runs, level)`, which means "merge these runs, and put the result in that
 level". Or it returns None, which means "nothing to do". The store calls the policy after each
 flush, and again after each merge, until it returns None. So one call needs to choose only one
-merge. A Merge of a single run just moves it to the other level, and writes nothing.
+merge. `Merge([run], level)`, with a single run, just moves it to that level, and writes nothing.
 
 When two runs have the same key, the newer run wins. So a merge must keep the runs in order of age:
 it may not skip a run that lies between its inputs, nor put its result below an older run. The store
@@ -107,7 +107,8 @@ def choose(tree: Tree) -> Merge | None:
 
     `tiered` has too many runs for that, and `leveled` writes too much. Any policy that meets both
     goals passes. One way is to mix the two: treat some levels as `tiered` does, and others as
-    `leveled` does. If you are stuck, write `return tiered(tree)` and read the check's hint.
+    `leveled` does. Whatever you try, the tree must be able to grow deeper as its data grows.
+    If you are stuck, write `return tiered(tree)` and read the check's hint.
     """
     raise NotImplementedError
 
@@ -115,6 +116,8 @@ def choose(tree: Tree) -> Merge | None:
 # Task 6 needs no more code. The check opens a real store that calls your `choose` after each flush
 # and each merge, and writes some thousands of keys to it. Then it does the same with each of the
 # store's own policies. The figures will differ from those of `simulate`: a real store also writes
-# each row to a log, and a merge drops the rows that have been overwritten.
+# each row to a log, and a merge drops the rows that have been overwritten. In the check's
+# table, "table bytes" is the size of all runs on disk at the end, and "right values" counts the
+# keys that read back as they were last written. It should be the same for every policy.
 #
 # Before you run it, predict: which policy will write the least, and what will it pay for that?
