@@ -37,7 +37,7 @@ class Planner:
     """
 
     def __init__(self, user_policy: Policy | None = None) -> None:
-        self._user_policy = user_policy
+        self.user_policy = user_policy  # None once it has been refused
         self._rises, self._rises_since = 0, 0
         self._last_split: tuple[bytes, int] | None = None
 
@@ -57,7 +57,7 @@ class Planner:
         return [Step(Action.MERGE, merge)] if merge else []
 
     def _ask_policy(self, tree: Tree, manifest: Manifest) -> Merge | None:
-        policy = self._user_policy
+        policy = self.user_policy
         if policy is None:
             return _within_levels(tree, BUILT_IN[manifest.settings.compaction].choose(tree))
         try:
@@ -69,7 +69,7 @@ class Planner:
             return merge
         except Exception as error:
             # Asking again would fail each write from now on, and leave the tree to grow unchecked.
-            self._user_policy = None
+            self.user_policy = None
             problem = error if isinstance(error, PluginError) else f"it raised {error!r}"
             raise PluginError(
                 f"the compaction policy {type(policy).__name__} was refused: {problem}. Nothing is"

@@ -47,6 +47,7 @@ class SharedEngine(Engine):
         # The parts have a status of their own, as a fork ends them and not the handle.
         self._parts_status = status = Status(State.WRITABLE)
         folder, board, planner = self.folder, self._board, Planner(self.options.policy)
+        self._planner = planner
         self._is_member, self._member_lock = False, Lock(Rank.SYNC, Holders())
         self._locks = locks = SharedLocks(board, holders_of(folder.path))
         files = SharedTableFiles(folder, self._cache, board, self.options.user_filter)
@@ -105,6 +106,7 @@ class SharedEngine(Engine):
         """An ordinary engine. It is a LockedError if anyone else has the store open."""
         relay = self._events.relay if self.options.on_event else None  # the door is held now
         options = replace(self.options, shared=False, lock_timeout=0, background=False)
+        options = replace(options, policy=self._planner.user_policy)
         return Engine(
             self.folder, replace(options, create=create, settings=settings, on_event=relay)
         )

@@ -179,3 +179,14 @@ def test_the_policy_in_the_docs_is_short_and_runs(tmp_path, monkeypatch, open_in
     exec(example, names := {})
     model, refusals = fill(open_in_memory(compaction=names["Doubling"]()))
     assert (dict(open_in_memory().items()), refusals) == (model, [])
+
+
+def test_a_refused_policy_is_not_asked_again_when_a_shared_store_closes(tmp_path):
+    policy = Chooses(lambda tree: 1 / 0 if tree.runs else None)
+    with lsmkv.open(tmp_path, shared=True, background=False, compaction=policy) as db:
+        db["flushed"] = 1
+        with pytest.raises(lsmkv.PluginError):
+            db.flush()
+        db["in the log"] = 2
+    with lsmkv.open(tmp_path) as db:
+        assert dict(db) == {"flushed": 1, "in the log": 2}
