@@ -59,11 +59,11 @@ def past_refusals(monkeypatch):
     next_steps = Planner.next_steps
 
     def forgiving(self, *arguments):
-        policy = self._user_policy
+        policy = self.user_policy
         try:
             return next_steps(self, *arguments)
         except lsmkv.PluginError:
-            self._user_policy = policy
+            self.user_policy = policy
             return []
 
     monkeypatch.setattr(Planner, "next_steps", forgiving)
