@@ -101,6 +101,14 @@ def test_functions_agree(name, data):
     agree(name, lambda version: version(*arguments))
 
 
+@pytest.mark.parametrize("bits", [0, 7, 8, 16, 32, 63])
+def test_ints_are_packed_alike_where_their_size_changes(bits):
+    for number in 2**bits - 1, 2**bits, -(2**bits):
+        entry = PLAIN["encode_value"](number, None)
+        assert kernels.encode_value(number, None) == entry
+        assert repr(kernels.decode_value(entry, None)) == repr(number)
+
+
 @given(rows, words, words)
 def test_rows_become_the_same_bytes(pair, number, offset):
     agree("pack_block", lambda pack: pack(*pair))

@@ -71,6 +71,31 @@ cdef bytes packed_entry(value):
     return tagged(VALUE_PACKED, slice_of(payload))
 
 
+cdef bytes small_int_entry(uint32_t number):
+    """msgpack writes a number under 128 as itself, and a larger one after 0xCC, 0xCD or 0xCE."""
+    cdef uint8_t[5] packed
+    cdef size_t size = 0 if number < 128 else 1 if number < 256 else 2 if number < 65536 else 4, i
+    packed[0] = number if size == 0 else 0xCC + size // 2
+    for i in range(size):
+        packed[size - i] = <uint8_t>(number >> (8 * i))
+    return tagged(VALUE_PACKED, slice_at(packed, size + 1))
+
+
+cdef inline object small_int_from(Slice entry):
+    """The inverse of `small_int_entry`, or None."""
+    cdef uint32_t number = 0
+    cdef size_t i
+    if entry.size < 2 or entry.data[0] != VALUE_PACKED:
+        return None
+    if entry.size == 2:
+        return entry.data[1] if entry.data[1] < 128 else None
+    if not 0xCC <= entry.data[1] <= 0xCE or entry.size != <size_t>(2 + (1 << (entry.data[1] - 0xCC))):
+        return None
+    for i in range(2, entry.size):
+        number = number << 8 | entry.data[i]
+    return number
+
+
 cpdef bytes encode_value(value, serializer):
     if type(value) is bytes:
         if PyBytes_GET_SIZE(value) <= MAX_VALUE_BYTES:
@@ -81,6 +106,8 @@ cpdef bytes encode_value(value, serializer):
                 return tagged(VALUE_TEXT, ascii_of(value))
             utf8 = (<str>value).encode("utf-8", "surrogatepass")
             return tagged(VALUE_TEXT, slice_of(utf8))
+    elif type(value) is int and 0 <= value <= 0xFFFFFFFF:
+        return small_int_entry(value)
     elif room_after(value, SMALL_VALUE_BYTES, 1) >= 0:
         return packed_entry(value)
     return PLAIN["encode_value"](value, serializer)
@@ -96,6 +123,10 @@ cdef object value_from(Slice entry, serializer):
     cdef Slice payload = slice_at(entry.data + start + 1, entry.size - start - 1)
     if tag == VALUE_BYTES:
         return bytes_of(payload)
+    if payload.size <= 5:
+        number = small_int_from(slice_at(entry.data + start, entry.size - start))
+        if number is not None:
+            return number
     try:
         if tag == VALUE_TEXT:
             return text_of(payload)

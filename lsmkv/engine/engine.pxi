@@ -29,7 +29,9 @@ cdef class HotEngine:
         global view_class
         if view_class is None:
             from lsmkv.tree.view import View as view_class
-        return view_class(self.current_version())
+        cdef HotView view = HotView.__new__(view_class)
+        view.look_at(self.current_version())
+        return view
 
     def write(self, HotWriteBatch batch not None):
         self.write_batch(batch)

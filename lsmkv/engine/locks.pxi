@@ -14,15 +14,25 @@ cdef inline int restore_rank(dict ranks, thread, outer) except -1:
 
 
 cdef class HotLock:
-    cdef public object _rank, _holders, _acquire, _release
+    cdef public object _rank, _acquire, _release
+    cdef object holders, thread_id
+    cdef dict ranks, holds
+
+    @property
+    def _holders(self):
+        return self.holders
+
+    @_holders.setter
+    def _holders(self, holders):
+        self.holders, self.thread_id = holders, holders.thread_id
+        self.ranks, self.holds = holders.ranks, holders.holds
 
     cdef object enter(self):
         """Take the lock, and return what `leave` needs. None leaves it to the plain version."""
-        holders, release = self._holders, self._release
-        cdef dict ranks = holders.ranks
-        thread = holders.thread_id()
+        cdef dict ranks = self.ranks
+        thread, release = self.thread_id(), self._release
         outer = ranks.get(thread)
-        if (outer is not None and outer >= self._rank) or (holders.holds and self._rank <= WRITE_RANK):
+        if (outer is not None and outer >= self._rank) or (self.holds and self._rank <= WRITE_RANK):
             return None
         ranks[thread] = self._rank
         try:

@@ -43,12 +43,24 @@ cdef class HotWriteBatch:
 
 
 cdef object batch_class = None  # looked up at first use, as it is made after this module
+cdef HotWriteBatch spare_batch = None  # making one costs a twentieth of a put
 
 
 cdef inline HotWriteBatch batch_of_one(bytes key, bytes entry):
-    global batch_class
+    global batch_class, spare_batch
+    cdef HotWriteBatch batch = spare_batch
+    if batch is not None:
+        spare_batch, batch.keys[0], batch.entries[0] = None, key, entry
+        return batch
     if batch_class is None:
         from lsmkv.engine.write_batch import WriteBatch as batch_class
-    cdef HotWriteBatch batch = HotWriteBatch.__new__(batch_class)
+    batch = HotWriteBatch.__new__(batch_class)
     batch.keys, batch.entries = [key], [entry]
     return batch
+
+
+cdef inline int keep_for_next_put(HotWriteBatch batch) except -1:
+    global spare_batch
+    batch.keys[0] = batch.entries[0] = None
+    spare_batch = batch
+    return 0

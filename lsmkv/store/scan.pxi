@@ -92,6 +92,12 @@ cdef class Scan:
         return 0
 
     cdef inline bint next_row(self) except -1:
+        if self.head_bytes == 0 and self.left > 0 and self.merger is not None and self.merger.next_row():
+            self.left -= 1
+            return True
+        return self.search_for_row()
+
+    cdef bint search_for_row(self) except -1:
         while self.left > 0:
             if self.merger is None or not self.merger.next_row():
                 self.merger = next(self.mergers, None)

@@ -1,5 +1,22 @@
 # The hot methods of `Store`. Expiry goes to the plain version.
 
+@cython.final
+cdef class Addition:
+    """The change that `incr` makes to an int with no deadline. It leaves any other entry alone."""
+
+    cdef object by
+
+    def __cinit__(self, by):
+        self.by = by
+
+    def __call__(self, bytes entry):
+        old = None if entry is None else small_int_from(slice_of(entry))
+        if old is None:
+            return None, None
+        total = old + self.by
+        return encode_value(total, None), total
+
+
 cdef class HotStore:
     cdef public HotEngine _engine
     cdef public object _serializer
@@ -9,7 +26,20 @@ cdef class HotStore:
         if ttl is not None:
             return PLAIN["Store"].put(self, key, value, ttl=ttl)
         cdef bytes entry = encode_value(value, self._serializer)
-        self.engine().write_batch(batch_of_one(encode_key(key), entry))
+        cdef HotWriteBatch batch = batch_of_one(encode_key(key), entry)
+        self.engine().write_batch(batch)
+        keep_for_next_put(batch)
+
+    def incr(self, key, by=1, *, ttl=None):
+        """Add `by` to the number under `key`, and return the sum. One lookup and one put.
+
+        An absent key counts as 0, and only then does `ttl` apply: a live key keeps its expiry.
+        """
+        if ttl is None and type(by) is int:
+            total = (<object>self.engine()).adjust(encode_key(key), Addition.__new__(Addition, by))
+            if total is not None:
+                return total
+        return PLAIN["Store"].incr(self, key, by, ttl=ttl)
 
     def get(self, key, default=None):
         """The value of `key`, or `default`. One filter check for each run, and about one block."""

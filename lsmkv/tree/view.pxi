@@ -11,18 +11,19 @@ cdef class HotView:
     cdef public double now
 
     def __init__(self, version):
+        self.look_at(version)
+
+    @cython.final
+    cdef inline int look_at(self, version) except -1:
         self.version = version
         self._published = (<HotMemtable?>version.memtable).published
         self.now = time.time()
+        return 0
 
     def mergers(self, bytes start not None, bytes stop not None, bint reverse=False):
-        cdef Merger merger = self.merger_of_tables(start, stop, reverse)
-        if merger is not None:
-            yield merger
-            if not merger.gave_up:
-                return
-            start, stop = (start, merger.reached) if reverse else (merger.reached, stop)
-        yield from PLAIN["View"].mergers(self, start, stop, reverse)
+        cdef Mergers mergers = Mergers.__new__(Mergers)
+        mergers.view, mergers.start, mergers.stop, mergers.reverse = self, start, stop, reverse
+        return mergers
 
     cdef Merger merger_of_tables(self, bytes start, bytes stop, bint reverse):
         version = self.version
@@ -38,3 +39,32 @@ cdef class HotView:
         )
         merger.peeked = merger.next_row()
         return merger if merger.skipped < GAP_STEPS else None
+
+
+@cython.final
+cdef class Mergers:
+    """It stands for the plain generator, as to close one that has not ended costs a tenth of a seek."""
+
+    cdef HotView view
+    cdef bytes start, stop
+    cdef bint reverse
+    cdef Merger first
+    cdef object rest
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.rest is None:
+            if self.first is None:
+                self.first = self.view.merger_of_tables(self.start, self.stop, self.reverse)
+                if self.first is not None:
+                    return self.first
+            elif not self.first.gave_up:
+                raise StopIteration
+            elif self.reverse:
+                self.stop = self.first.reached
+            else:
+                self.start = self.first.reached
+            self.rest = PLAIN["View"].mergers(self.view, self.start, self.stop, self.reverse)
+        return next(self.rest)

@@ -8,12 +8,14 @@ import shelve
 import subprocess
 import sys
 import time
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from datetime import time as time_of_day
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 from uuid import UUID
 
+import numpy
 import pytest
 
 import lsmkv
@@ -56,10 +58,11 @@ def test_every_command_is_listed():
 def test_the_table_of_marks_is_whole_and_true():
     table = re.findall(r'(?m)^\| `(.*?)` \| `(\{"(\$\w+)".*?)` \|', COMMAND_LINE)
     assert {mark for _, _, mark in table} == MARKS.keys()
-    names = {kind.__name__: kind for kind in (date, datetime, Decimal, UUID)}
+    names = {kind.__name__: kind for kind in (date, datetime, timedelta, Decimal, UUID)}
+    names |= {"time": time_of_day, "numpy": numpy}
     for python, shown, _ in table:
         line = line_of(encode_key(0), encode_value(eval(python, names), None))
-        assert line == f'{{"key": 0, "value": {shown}}}'
+        assert line == f'{{"key": 0, "value": {shown}}}'.replace("\\|", "|")  # as a table has it
 
 
 def moved_from(heading):
