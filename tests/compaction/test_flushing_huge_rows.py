@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from itertools import count
 
 import pytest
 from second_reader import read_store
@@ -10,6 +11,7 @@ from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.compaction.huge import huge_rows
 from lsmkv.engine import flush
 from lsmkv.engine.log_format import batch_parts, batch_record
+from lsmkv.fs.files import LocalWriter
 from lsmkv.table.block import HUGE_ENTRY_BYTES
 from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.memtable_view import sort_memtable
@@ -79,3 +81,23 @@ def test_a_row_that_was_never_published_changes_nothing():
     memtable.apply([b"huge", b"small"], [b"\x10" + HUGE, b"\x10"])
     memtable.rows.add([b"huge", b"small", b"new"], [b"\x10", b"\x10" + HUGE, b"\x10" + HUGE])
     assert [row.key for row in huge_rows(memtable)] == [b"huge"]
+
+
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+@pytest.mark.parametrize("failing_part", range(4))
+def test_a_record_that_fails_between_its_parts_is_cut_off(
+    open_store, monkeypatch, failing_part, error
+):
+    db, parts, append = open_store(background=False), count(), LocalWriter.append
+    db["before"] = 1
+
+    def append_or_fail(file, data):
+        if next(parts) == failing_part:
+            raise error
+        append(file, data)
+
+    monkeypatch.setattr(LocalWriter, "append", append_or_fail)
+    with pytest.raises(error):
+        db.update({"huge": HUGE, "small": 2})
+    db["later"] = 3
+    assert list(db) == list(open_store(readonly=True)) == ["before", "later"]
