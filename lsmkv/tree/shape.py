@@ -77,7 +77,7 @@ def depth_for(run_bytes: int, memtable_bytes: int) -> int:
 
 
 def table_bytes(run_bytes: int, settings: Settings) -> int:
-    """Tables grow with their level. Each holds a file descriptor, so their count must not."""
+    """Tables grow with their level. Each commit lists them all, so their count must not."""
     size = max(settings.memtable_bytes // 2, run_bytes // TABLES_PER_LEVEL, MIN_TABLE_BYTES)
     return largest_table_bytes(settings) if settings.max_bytes else min(size, MAX_TABLE_BYTES)
 
