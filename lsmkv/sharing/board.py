@@ -3,6 +3,8 @@
 Nothing here is durable, and nothing is data. A counter only tells the others to look at the files.
 """
 
+import time
+from collections.abc import Callable
 from enum import IntEnum
 
 from lsmkv.fs import Folder, Mutex
@@ -25,6 +27,7 @@ class Word(IntEnum):
 
 
 WORDS = 16
+TRIES, NAP_SECONDS = 20, 0.0003  # then a waiter sleeps until the latch is free
 
 
 class Latch:
@@ -34,11 +37,18 @@ class Latch:
         self._folder, self._name = folder, f"{SHARED}.{name}"
         self._mutex: Mutex | None = None
         self.fd = -1  # for the compiled twin
+        self.meanwhile: Callable[[], object] | None = None  # what to do while waiting
 
     def acquire(self, shared: bool = False, wait: bool = True) -> bool:
         if (mutex := self._mutex) is None:
             mutex = self._mutex = self._folder.mutex(self._name)
             self.fd = mutex.fd
+        for _ in range(TRIES if self.meanwhile else 0):
+            if mutex.acquire(shared, False):
+                return True
+            time.sleep(NAP_SECONDS)
+            if meanwhile := self.meanwhile:
+                meanwhile()
         return mutex.acquire(shared, wait)
 
     def release(self) -> None:
@@ -48,7 +58,7 @@ class Latch:
 
     def close(self) -> None:
         self.release()
-        self.fd, self._mutex = -1, None
+        self.fd, self._mutex, self.meanwhile = -1, None, None
 
 
 class Board:

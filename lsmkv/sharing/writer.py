@@ -106,6 +106,8 @@ class SharedWriter(Writer):
     ) -> None:
         super().__init__(status, locks, log, versions, scheduler)
         self._board = board
+        # Catching up while another process writes leaves less to do with the latch held.
+        board.write.meanwhile = versions.latest
 
     def _get_ready(self) -> None:
         """Catch up, with the write lock held, so that nobody can add more."""
