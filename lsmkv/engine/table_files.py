@@ -39,7 +39,7 @@ class TableFiles:
 
     def reserve_number(self, manifest: Manifest, mine: set[int]) -> int:
         """A number that no table has had. It is added to `mine`, for `release_numbers`."""
-        on_disk = numbers_of(self._folder.names(), "sst")
+        on_disk = [] if self._last_number else numbers_of(self._folder.names(), "sst")
         number = self._last_number = max(self._last_number, manifest.next_table - 1, *on_disk) + 1
         mine.add(number)
         self._reserved.add(number)
