@@ -26,8 +26,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before tests are chosen by their marks
 def pytest_collection_modifyitems(items):
     for item in items:
+        if {"s3_port", "browser"} & set(item.fixturenames):  # each starts a large program
+            item.add_marker(pytest.mark.slow)
         if ON_WINDOWS and (mark := item.get_closest_marker("posix")):
             item.add_marker(pytest.mark.skip(reason=f"Windows has no {mark.args[0]}"))
 

@@ -14,6 +14,7 @@ def test_crashes_under_each_policy(seed):
     assert counts["refusals"] or seed != RECKLESS
 
 
+@pytest.mark.slow
 def test_crashes_under_a_cap_uncover_no_older_value():
     counts = cap_trial(3, steps=40)
     assert counts["power cuts"] > 100

@@ -162,6 +162,7 @@ def test_a_range_delete_reads_and_writes_as_little_over_many_keys_as_few(
         assert db._engine.version().manifest.written_bytes - written < 1000
 
 
+@pytest.mark.slow
 def test_open_put_close_piles_up_no_files_and_no_work(memory_path):
     rounds, written = 2000, []
     for n in range(rounds):

@@ -70,6 +70,7 @@ def is_quoted_from(quote, source):
 
 @each_lesson
 @pytest.mark.posix("sh")
+@pytest.mark.slow
 def test_a_lesson_shows_what_a_learner_will_see_and_can_be_repeated(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")

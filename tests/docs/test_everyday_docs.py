@@ -36,6 +36,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.posix("sh")
+@pytest.mark.slow
 def test_the_shell_examples_print_what_they_show(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(lsmkv.__file__).parent.parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONUTF8", "1")

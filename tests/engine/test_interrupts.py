@@ -109,6 +109,7 @@ def workers():
     return {thread for thread in threading.enumerate() if thread.name.startswith("lsmkv")}
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_each_place_of_open_leaves_no_lock_and_no_thread(tmp_path):
     lsmkv.open(tmp_path / "db").close()
     before, opened = workers(), []

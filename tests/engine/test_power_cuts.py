@@ -53,6 +53,7 @@ def failing_tour(fails, crash_calls):
     return simulation.play(tour(simulation))
 
 
+@pytest.mark.slow
 def test_any_one_call_can_fail():
     """The power is cut too: at the calls that follow the failure, and after each later step."""
     calls = []
@@ -87,6 +88,7 @@ def all_trials(ignored_sync_site, seeds):
     return set().union(*(disk.sync_sites for disk in disks))
 
 
+@pytest.mark.slow
 def test_taking_out_any_one_sync_breaks_a_promise():
     sites = all_trials(None, seeds=3)
     assert len(sites) >= 8

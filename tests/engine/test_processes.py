@@ -82,6 +82,7 @@ def test_lock_timeout_waits_that_long_and_none_waits_for_ever(path, open_store):
 
 
 @pytest.mark.parametrize("round", range(3))
+@pytest.mark.slow
 def test_writers_that_race_to_create_a_store_take_turns(tmp_path, round):
     path, go = tmp_path / "new" / "parents" / "db", shared_number()
 
@@ -100,6 +101,7 @@ def test_writers_that_race_to_create_a_store_take_turns(tmp_path, round):
     assert len(os.listdir(path)) <= 8
 
 
+@pytest.mark.slow
 def test_each_read_only_open_beside_a_compacting_writer_sees_one_moment(path):
     assert processes.reader_trial(0, path, opens=250)["moments seen"] > 20
 

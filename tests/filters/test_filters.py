@@ -208,6 +208,7 @@ def test_positions_are_the_bits_that_an_item_sets():
     assert array == sum(1 << position for position in set(bloom.positions("ada")))
 
 
+@pytest.mark.slow
 def test_positions_span_a_filter_of_2_to_the_33_bits():
     bloom = BloomFilter.with_size(bits=2**33, hashes=7)
     bloom.update(range(1000))

@@ -77,5 +77,6 @@ def test_a_backup_that_fails_leaves_its_destination_empty(disk, db):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_power_cuts_and_failing_calls_break_no_promise(seed):
     assert simulation.power_cut_trial(seed, WindowsDisk())["power cuts"] > 0

@@ -144,6 +144,7 @@ def test_json_adds_up_all_the_labs_of_a_folder(lab, first_tasks):
         ("import itertools; return itertools.count()", "[0, 1, 2,"),
     ],
 )
+@pytest.mark.slow
 def test_a_crash_is_a_failed_task_with_its_input(check, line, got):
     (task,) = check(starting_with(line))
     assert (task["status"], task["failure"]["input"]) == ("failed", "error_rate(0)")
@@ -160,6 +161,7 @@ def test_an_endless_loop_fails_its_task_and_no_other(check):
 
 
 @pytest.mark.parametrize("line", ["import time; time.sleep(600)", "sum(range(10**15))"])
+@pytest.mark.slow
 def test_a_wait_or_one_endless_step_is_stopped(check, monkeypatch, line):
     monkeypatch.setattr(marking, "GRACE_SECONDS", 0.5)
     (task,) = check(starting_with(line), "--timeout", 1)

@@ -443,7 +443,13 @@ class HandlesAgainstDict(StoreAgainstDict):
         self.open_others()
 
 
-@pytest.mark.parametrize("name", OPTION_SETS)
+QUICK = {"plain": pytest.mark.twins, "lazy, in the background": (), "fuse, with prefixes": ()}
+QUICK["shared"] = ()
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=QUICK.get(name, pytest.mark.slow)) for name in OPTION_SETS]
+)
 def test_any_calls_agree_with_a_dict(name, memory_path, clock, monkeypatch):
     if name == "a policy that breaks rules":
         past_refusals(monkeypatch)

@@ -71,6 +71,7 @@ def test_a_range_tombstone_counts_though_its_tables_filter_says_skip(open_store)
     assert 15 not in db
 
 
+@pytest.mark.slow
 def test_monkey_halves_the_false_positives_of_a_deep_tree_for_the_same_memory(open_in_memory):
     """Summed over a stretch of the tree's growth, so that no lucky shape decides."""
     keys = random.Random(1).sample(range(0, 24_000, 2), 12_000)
