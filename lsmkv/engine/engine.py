@@ -193,11 +193,12 @@ class Engine:
     def _close(self) -> None:
         try:
             if self.status.can_write:
+                self._scheduler.begin_closing()
+                self._writer.flush_and_end_log()  # the workers can compact meanwhile
                 self._scheduler.stop_workers()
-                self._writer.flush_and_end_log()
                 self._versions.settle()
                 self.status.raise_failure()
-                self._scheduler.finish_jobs(closing=True)
+                self._scheduler.finish_jobs()
         finally:
             self._end(State.CLOSED)
             self._unlock_folder()

@@ -8,7 +8,6 @@ has failed. With no workers, jobs are done on the spot, and a run of the program
 import math
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import TypeVar
 
 from lsmkv.compaction.housekeeping import next_expiry
@@ -40,6 +39,7 @@ class Scheduler:
         self._flush_lock, self._compaction_lock = locks.flush, locks.compaction
         self._planner = planner
         self._workers: list[Worker] = []
+        self._is_closing = False
 
     # When
 
@@ -50,9 +50,13 @@ class Scheduler:
         if not self._workers:
             self.finish_jobs()
 
-    def finish_jobs(self, closing: bool = False) -> None:
-        """Do all that is due, on this thread. `closing` leaves out compactions that can wait."""
-        while self.flush_oldest() or self.compact_once(closing=closing):
+    def begin_closing(self) -> None:
+        """Leave out the compactions that can wait, from now on."""
+        self._is_closing = True
+
+    def finish_jobs(self) -> None:
+        """Do all that is due, on this thread."""
+        while self.flush_oldest() or self.compact_once():
             pass
 
     def wait_for_room(self) -> None:
@@ -97,12 +101,12 @@ class Scheduler:
 
         return self._run(self._flush_lock, job, progress)
 
-    def compact_once(self, progress: Progress = no_progress, closing: bool = False) -> bool:
+    def compact_once(self, progress: Progress = no_progress) -> bool:
         """Do the most pressing compaction. False if there is none."""
-        return self._run(self._compaction_lock, partial(self._compact, closing=closing), progress)
+        return self._run(self._compaction_lock, self._compact, progress)
 
-    def _compact(self, progress: Progress, closing: bool = False) -> bool:
-        steps = self._planner.next_steps(self._versions.manifest, time.time(), closing)
+    def _compact(self, progress: Progress) -> bool:
+        steps = self._planner.next_steps(self._versions.manifest, time.time(), self._is_closing)
         return compact.carry_out(self._versions, steps, progress)
 
     def compact_all(self, progress: Progress) -> None:

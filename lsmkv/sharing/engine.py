@@ -153,11 +153,12 @@ class SharedEngine(Engine):
         try:
             with suppress(ClosedError):  # another thread may close it first
                 if self._is_member:
+                    self._scheduler.begin_closing()
                     self._scheduler.stop_workers()
                     if self._log.is_used:
                         self._writer.sync()
                     self._parts_status.raise_failure()
-                    self._scheduler.finish_jobs(closing=True)
+                    self._scheduler.finish_jobs()
         finally:
             self._locks.write.run_in_process(self._end, State.CLOSED)
             self._scheduler.dismiss_workers()

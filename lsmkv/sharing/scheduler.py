@@ -95,9 +95,9 @@ class SharedScheduler(Scheduler):
                 raise
             return False
 
-    def compact_once(self, progress: Progress = no_progress, closing: bool = False) -> bool:
+    def compact_once(self, progress: Progress = no_progress) -> bool:
         try:
-            return super().compact_once(progress, closing)
+            return super().compact_once(progress)
         except (Taken, Overtaken):
             return False
 
