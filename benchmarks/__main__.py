@@ -1,18 +1,20 @@
 """Races lsmkv against its peers, prints the tables and draws the charts.
 
 python -m benchmarks [SUITE...] [--keys N] [--rounds N] [--only NAME]... [--charts FOLDER]
+
+`--save FILE` adds each job's figures to a file as they come, and `--show FILE` prints their tables
+again. Rounds that several commands saved to one file are shown as one run.
 """
 
 import argparse
-import multiprocessing
+import json
 import os
-import statistics
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import everyday, jobs, own_jobs, report
+from benchmarks import cold, everyday, jobs, own_jobs, report, scale, threads
+from benchmarks.data import in_new_process
 from benchmarks.engines import ENGINES, PLAIN
 
 PEERS = ("lsmkv", "plyvel", "rocksdict", "lmdb")
@@ -37,6 +39,23 @@ SUITES = {
     ),
     "writes": (jobs.writes, each(*PEERS)),
     "latency": (jobs.latency, each(*PEERS)),
+    "threads": (threads.beside_readers, each(*PEERS)),
+    "cold": (
+        cold.reads,
+        [
+            *each("lsmkv", "plyvel"),
+            ("rocksdict", "rocksdict", 1, {"setups": [{"mapped": True}, {"mapped": False}]}),
+            ("lmdb", "lmdb", 1, {"setups": [{"readahead": True}, {"readahead": False}]}),
+        ],
+    ),
+    "scale": (
+        scale.load_and_read,
+        [
+            ("a hundredth", "lsmkv", 0.01, {}),
+            ("a tenth", "lsmkv", 0.1, {}),
+            ("all the keys", "lsmkv", 1, {}),
+        ],
+    ),
     "compression": (
         jobs.compressed,
         [
@@ -89,26 +108,40 @@ SUITES = {
 def run_alone(job, engine, count, options, folder):
     """Do one job in a new process, on a new store."""
     os.environ["LSMKV_PURE_PYTHON"] = "1" if engine == PLAIN else ""
-    spawn = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory(dir=folder) as path, ProcessPoolExecutor(1, spawn) as process:
-        return process.submit(job, ENGINES[engine], path, count, **options).result()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or NumPy starts threads that spin for a while
+    with tempfile.TemporaryDirectory(dir=folder) as path:
+        return in_new_process(job, ENGINES[engine], path, count, **options)
 
 
 def run_suite(name, arguments):
-    """The median of each figure. The columns take turns, so that a slow spell falls on all."""
+    """Yield a record of each job. The columns take turns, so that a slow spell falls on all."""
     job, columns = SUITES[name]
-    rounds = {}
     for _ in range(arguments.rounds):
         for title, engine, share, options in columns:
             if not arguments.only or title in arguments.only:
                 count = int(arguments.keys * share)
-                results = run_alone(job, engine, count, options, arguments.folder)
-                rounds.setdefault(title, []).append(results)
-                print(name, title, {k: round(v, 2) for k, v in results.items()}, file=sys.stderr)
-    return {
-        title: {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
-        for title, runs in rounds.items()
-    }
+                figures = run_alone(job, engine, count, options, arguments.folder)
+                print(name, title, {k: round(v, 2) for k, v in figures.items()}, file=sys.stderr)
+                record = {"suite": name, "keys": arguments.keys, "column": title}
+                record |= {"figures": figures, "versions": report.versions()}
+                if arguments.save:
+                    with arguments.save.open("a", encoding="utf-8") as file:
+                        print(json.dumps(record), file=file)
+                yield record
+
+
+def show(records, arguments):
+    """Print a table for each suite and number of keys."""
+    tables = {}
+    for record in records:
+        if not arguments.only or record["column"] in arguments.only:
+            rounds = tables.setdefault((record["suite"], record["keys"]), {})
+            rounds.setdefault(record["column"], []).append(record["figures"])
+    for (name, keys), rounds in tables.items():
+        heading = f"{name}, {keys:,} keys"
+        print(f"\n## {heading}\n\n{report.table(rounds, arguments.spread)}", flush=True)
+        if arguments.charts and name in ("core", "ycsb"):
+            report.chart(rounds, heading, arguments.charts / f"{name}-{keys}.svg")
 
 
 def main():
@@ -121,16 +154,23 @@ def main():
     parser.add_argument("--only", action="append", metavar="NAME", help="a column to run")
     parser.add_argument("--folder", help="where the stores go: it should be on a real disk")
     parser.add_argument("--charts", type=Path, metavar="FOLDER", help="where to draw the charts")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="add a JSON line for each job")
+    parser.add_argument(
+        "--show", type=Path, metavar="FILE", help="print what was saved; run nothing"
+    )
+    parser.add_argument("--no-spread", dest="spread", action="store_false", help="of the ratios")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(unknown)}")
-    print(report.versions())
-    for name in arguments.suites or SUITES:
-        results = run_suite(name, arguments)
-        heading = f"{name}, {arguments.keys:,} keys"
-        print(f"\n## {heading}\n\n{report.table(results)}", flush=True)
-        if arguments.charts and name in ("core", "ycsb"):
-            report.chart(results, heading, arguments.charts / f"{name}-{arguments.keys}.svg")
+    names = arguments.suites or SUITES
+    if arguments.show:
+        records = list(map(json.loads, arguments.show.read_text(encoding="utf-8").splitlines()))
+        print(*{record["versions"] for record in records}, sep="\n")
+        show((record for record in records if record["suite"] in names), arguments)
+    else:
+        print(report.versions())
+        for name in names:
+            show(run_suite(name, arguments), arguments)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,18 @@
 """The pairs that the jobs write, the clock that times them, and the checks of what comes back."""
 
 import gc
+import multiprocessing
 import os
 import random
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 
+import psutil
+
 KEY_BYTES, VALUE_BYTES, BATCH = 16, 100, 1000
+PAIR_BYTES = KEY_BYTES + VALUE_BYTES
+CHUNK = 10_000  # the pairs that are made at once
 
 _NOISE = random.Random(0).randbytes(1 << 17)
 
@@ -20,6 +26,21 @@ def value_of(key, size=VALUE_BYTES):
     """A value that its key decides, so that any answer can be checked. It compresses by half."""
     start = key[-2] << 8 | key[-1]
     return (key + _NOISE[start : start + size // 2 - KEY_BYTES]) * 2
+
+
+def values_of(keys):
+    """The `value_of` each key, several times as fast."""
+    import numpy as np  # here, so that the jobs that measure memory can do without it
+
+    noise = np.frombuffer(_NOISE, np.uint8)
+    tails = np.lib.stride_tricks.sliding_window_view(noise, VALUE_BYTES // 2 - KEY_BYTES)
+    values = []
+    for first in range(0, len(keys), CHUNK):
+        heads = np.frombuffer(b"".join(keys[first : first + CHUNK]), np.uint8)
+        heads = heads.reshape(-1, KEY_BYTES)
+        halves = [heads, tails[heads.view(">u2")[:, -1]]]
+        values += np.hstack(halves * 2).view(f"V{VALUE_BYTES}").ravel().tolist()
+    return values
 
 
 def sample(keys, count):
@@ -37,13 +58,18 @@ def put_batches(db, keys, values):
         db.put_batch(keys[first : first + BATCH], values[first : first + BATCH])
 
 
+def in_new_process(job, *arguments, **options):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(job, *arguments, **options).result()
+
+
 @contextmanager
 def timed(results, name, operations):
-    """Put the nanoseconds of one operation into `results`."""
+    """Put the nanoseconds of one operation into `results`, under the name and " (ns)"."""
     gc.freeze()  # or else each collection would walk the benchmark's own lists
     started = time.perf_counter_ns()
     yield
-    results[name] = (time.perf_counter_ns() - started) / operations
+    results[f"{name} (ns)"] = (time.perf_counter_ns() - started) / operations
 
 
 def time_gets(results, name, db, keys, expected):
@@ -60,6 +86,20 @@ def check_rows(rows, first=b""):
         assert (key > first if count else key >= first) and value == value_of(key), "wrong row"
         count, first = count + 1, key
     return count
+
+
+def bytes_written():
+    """The bytes of the file pages that this process has made dirty: Linux's `write_bytes`.
+
+    That is what the disk would get if no file were deleted first. It counts writes through a
+    mapping, which `write_chars` misses. A page counts once until the system writes it out, however
+    often it changes, so a log that is filled with zeros and then with records counts once,
+    and so does a page that a B-tree writes again and again between two of the system's sweeps.
+
+    `cancelled_write_bytes` is not taken off: whether a file is deleted before it reaches the disk
+    depends on the machine's memory. A folder that is in memory, such as /dev/shm, counts nothing.
+    """
+    return psutil.Process().io_counters().write_bytes
 
 
 def folder_bytes(path):

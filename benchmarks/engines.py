@@ -29,6 +29,13 @@ class Lsmkv:
     def seek(self, key, rows):
         return list(islice(self.db.scan(key), rows))
 
+    @staticmethod
+    def runs(path):
+        import lsmkv
+
+        with lsmkv.open(path, readonly=True) as db:
+            return db.stats().read_amplification
+
 
 class Plyvel:
     def __init__(self, path, sync=False):
@@ -57,7 +64,7 @@ class Plyvel:
 
 
 class Rocksdict:
-    def __init__(self, path, sync=False, compression="none", raw=True):
+    def __init__(self, path, sync=False, compression="none", raw=True, mapped=True):
         import rocksdict
 
         self.rocksdict = rocksdict
@@ -68,7 +75,7 @@ class Rocksdict:
         options.set_block_based_table_factory(tables)
         options.set_compression_type(getattr(rocksdict.DBCompressionType, compression)())
         options.set_write_buffer_size(MEMTABLE_BYTES)
-        options.set_allow_mmap_reads(True)
+        options.set_allow_mmap_reads(mapped)
         self.db = rocksdict.Rdict(path, options)
         writes = rocksdict.WriteOptions()
         writes.sync = sync
@@ -90,10 +97,10 @@ class Rocksdict:
 class Lmdb:
     """Reads in one long transaction, which a write ends."""
 
-    def __init__(self, path, sync=False):
+    def __init__(self, path, sync=False, readahead=True):
         import lmdb
 
-        self.env = lmdb.open(path, map_size=64 << 30, sync=sync, metasync=sync)
+        self.env = lmdb.open(path, map_size=64 << 30, sync=sync, metasync=sync, readahead=readahead)
         self.close = self.env.close
         self.reader = self.env.begin()
         self.get = self.reader.get

@@ -8,17 +8,25 @@ import statistics
 import threading
 import time
 from bisect import bisect_left
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import psutil
 
 from benchmarks import data
-from benchmarks.data import put_batches, put_each, random_keys, time_gets, timed, value_of
+from benchmarks.data import (
+    put_batches,
+    put_each,
+    random_keys,
+    time_gets,
+    timed,
+    value_of,
+    values_of,
+)
 
 READS, SEEKS, SEEK_ROWS = 500_000, 50_000, 20
 
 
-def _write(results, name, open_db, path, write, keys, values, **options):
+def time_writes(results, name, open_db, path, write, keys, values, **options):
     """Time writes into a new store, through `close`."""
     shutil.rmtree(path)
     os.mkdir(path)
@@ -29,7 +37,7 @@ def _write(results, name, open_db, path, write, keys, values, **options):
         db.close()
 
 
-def _check(open_db, path, keys, values, **options):
+def check_kept(open_db, path, keys, values, **options):
     db = open_db(path, **options)
     step = max(len(keys) // 20_000, 1)
     assert [db.get(key) for key in keys[::step]] == values[::step], "a write was lost"
@@ -39,13 +47,20 @@ def _check(open_db, path, keys, values, **options):
 def core(open_db, path, count):
     """The six jobs, then what the single puts cost on disk."""
     results, keys = {}, random_keys(count)
-    values = list(map(value_of, keys))
-    _write(results, "batches of 1,000", open_db, path, put_batches, keys, values)
-    _check(open_db, path, keys, values)
-    written = psutil.Process().io_counters().write_chars
-    _write(results, "single put", open_db, path, put_each, keys, values)
-    written = psutil.Process().io_counters().write_chars - written
-    size = data.folder_bytes(path)
+    values = values_of(keys)
+    time_writes(results, "batches of 1,000", open_db, path, put_batches, keys, values)
+    check_kept(open_db, path, keys, values)
+    dirtied, passed = data.bytes_written(), psutil.Process().io_counters().write_chars
+    time_writes(results, "single put", open_db, path, put_each, keys, values)
+    user_bytes = count * data.PAIR_BYTES
+    costs = {
+        "write amplification": (data.bytes_written() - dirtied) / user_bytes,
+        "the same, by calls of write": (psutil.Process().io_counters().write_chars - passed)
+        / user_bytes,
+        "disk use": data.folder_bytes(path) / user_bytes,
+    }
+    if hasattr(open_db, "runs"):
+        costs["runs that close leaves"] = open_db.runs(path)
     os.sync()
 
     with timed(results, "open and one get", 1):
@@ -53,26 +68,24 @@ def core(open_db, path, count):
         assert db.get(keys[0]) == values[0]
     _read(results, db, keys)
     db.close()
-    user_bytes = count * (data.KEY_BYTES + data.VALUE_BYTES)
-    results["write amplification"] = written / user_bytes
-    results["disk use"] = size / user_bytes
-    return results
+    return results | costs
 
 
 def _read(results, db, keys):
     present, absent = data.sample(keys, min(READS, len(keys))), random_keys(READS, seed=2)
-    time_gets(results, "get, present", db, present, list(map(value_of, present)))
+    time_gets(results, "get, present", db, present, values_of(present))
     time_gets(results, "get, absent", db, absent, [None] * READS)
     with timed(results, "full scan", len(keys)):
         for _key, _value in db.scan():
             pass
-    assert data.check_rows(db.scan()) == len(keys)
+    in_order = [key if value == value_of(key) else None for key, value in db.scan()]
+    assert len(in_order) == len(keys) and all(in_order), "wrong row"
+    assert all(key < after for key, after in pairwise(in_order)), "wrong order"
 
     starts, seek = absent[:SEEKS], db.seek
     with timed(results, "seek, then 20 rows", SEEKS):
         for start in starts:
             seek(start, SEEK_ROWS)
-    in_order = [key for key, _ in db.scan()]
     for start in starts:
         first = bisect_left(in_order, start)
         wanted = in_order[first : first + SEEK_ROWS]
@@ -93,7 +106,7 @@ MIXES = {
 def ycsb(open_db, path, count):
     """The mixes one after another on one store, with Zipfian keys (exponent 0.99)."""
     results, keys, rng = {}, random_keys(count), random.Random(4)
-    _write({}, "load", open_db, path, put_batches, keys, list(map(value_of, keys)))
+    time_writes({}, "load", open_db, path, put_batches, keys, values_of(keys))
     db, weights = open_db(path), list(accumulate(rank**-0.99 for rank in range(1, count + 1)))
     for name, (share, common, rare) in MIXES.items():
         ranks = rng.choices(
@@ -143,7 +156,7 @@ def objects(open_db, path, count, tuples=True, **options):
     }
     picks = random.Random(6).choices(range(count), k=count)
     for kind, keys in kinds.items():
-        _write(results, f"put, {kind} key", open_db, path, put_each, keys, values, **options)
+        time_writes(results, f"put, {kind} key", open_db, path, put_each, keys, values, **options)
         db = open_db(path, **options)
         asked, expected = [keys[i] for i in picks], [values[i] for i in picks]
         time_gets(results, f"get, {kind} key", db, asked, expected)
@@ -162,8 +175,8 @@ def writes(open_db, path, count):
         ("sync=True, 8 threads", _put_from_threads, synced, data.VALUE_BYTES, {"sync": True}),
     ]:
         values = [value_of(key, size) for key in some]
-        _write(results, name, open_db, path, write, some, values, **options)
-        _check(open_db, path, some, values)
+        time_writes(results, name, open_db, path, write, some, values, **options)
+        check_kept(open_db, path, some, values)
     return results
 
 
@@ -179,7 +192,7 @@ def _put_from_threads(db, keys, values, count=8):
 def latency(open_db, path, count):
     """Each put of a sustained load, and a get of an earlier key after every tenth."""
     keys, clock = random_keys(count), time.perf_counter_ns
-    values, times = list(map(value_of, keys)), {"put": [], "get": []}
+    values, times = values_of(keys), {"put": [], "get": []}
     db = open_db(path)
     gc.disable()
     for number, key in enumerate(keys):
@@ -196,17 +209,17 @@ def latency(open_db, path, count):
     for name, taken in times.items():
         cuts = statistics.quantiles(taken, n=1000)
         marks = {"p50": cuts[499], "p99": cuts[989], "p99.9": cuts[998], "worst": max(taken)}
-        results |= {f"{name}, {mark}": value for mark, value in marks.items()}
+        results |= {f"{name}, {mark} (ns)": value for mark, value in marks.items()}
     return results
 
 
 def compressed(open_db, path, count, compression):
     results, keys = {}, random_keys(count)
-    values, options = list(map(value_of, keys)), {"compression": compression}
-    _write(results, "batches of 1,000", open_db, path, put_batches, keys, values, **options)
+    values, options = values_of(keys), {"compression": compression}
+    time_writes(results, "batches of 1,000", open_db, path, put_batches, keys, values, **options)
     results["bytes a pair"] = data.folder_bytes(path) / count
     db, present = open_db(path, **options), data.sample(keys, count // 5)
-    time_gets(results, "get, present", db, present, list(map(value_of, present)))
+    time_gets(results, "get, present", db, present, values_of(present))
     with timed(results, "full scan", count):
         for _key, _value in db.scan():
             pass

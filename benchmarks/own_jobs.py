@@ -29,7 +29,7 @@ def misses(open_db, path, count, **options):
 
 @contextmanager
 def peak_memory(results, name):
-    """The most that the process held, in MB. The system can take mapped pages back."""
+    """The most that the process held at once. The system can take mapped pages back."""
     process, done, samples = psutil.Process(), threading.Event(), []
 
     def watch():
@@ -43,8 +43,8 @@ def peak_memory(results, name):
     done.set()
     watcher.join()
     heaps, mapped = zip(*samples, strict=True)
-    results[f"heap, {name} (MB)"] = max(heaps) / 1e6
-    results[f"mapped pages, {name} (MB)"] = max(mapped) / 1e6
+    results[f"heap, {name} (bytes)"] = max(heaps)
+    results[f"mapped pages, {name} (bytes)"] = max(mapped)
 
 
 def stream(count):
@@ -86,4 +86,4 @@ def range_delete(open_db, path, count):
             db.db.delete_range(start=bytes([part * 51]), stop=bytes([part * 51 + 51]))
         assert not db.seek(b"\0", 1) or db.seek(b"\0", 1)[0][0][0] >= part * 51 + 51
         db.close()
-    return {"delete_range of a fifth of the keys": statistics.median(results.values())}
+    return {"delete_range of a fifth of the keys (ns)": statistics.median(results.values())}

@@ -17,10 +17,9 @@ import rocksdict
 
 import lsmkv
 from benchmarks import data, report
-from benchmarks.data import random_keys, value_of
+from benchmarks.data import PAIR_BYTES, random_keys, value_of
 
 MEMTABLE_BYTES = 64 << 10  # small, so that few keys make a deep tree
-PAIR_BYTES = data.KEY_BYTES + data.VALUE_BYTES
 SAMPLES, LOOKUPS = 20, 2000  # runs come and go, so reads and space are sampled as the store fills
 
 
@@ -204,7 +203,7 @@ def main():
         for title, job in jobs.items():
             if not arguments.only or title in arguments.only:
                 with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-                    results[title] = job(Path(folder))
+                    results[title] = [job(Path(folder))]
         if results:
             print(f"\n{report.table(results)}", flush=True)
 

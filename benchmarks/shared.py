@@ -153,17 +153,13 @@ def nanoseconds(reports):
 
 
 def compare(engines, jobs, arguments, processes):
-    rounds = {name: {title: [] for title in jobs} for name in engines}
-    for _ in range(arguments.rounds):
+    rounds = {name: [{} for _ in range(arguments.rounds)] for name in engines}
+    for turn in range(arguments.rounds):
         for title, job in jobs.items():
             for name, engine in engines.items():
                 reports = race(engine, job, arguments.seconds, arguments.folder, processes)
-                rounds[name][title].append(nanoseconds(reports))
-    medians = {
-        name: {title: statistics.median(times) for title, times in of_engine.items()}
-        for name, of_engine in rounds.items()
-    }
-    print(f"\n## {processes} at once\n\n{report.table(medians)}", flush=True)
+                rounds[name][turn][f"{title} (ns)"] = nanoseconds(reports)
+    print(f"\n## {processes} at once\n\n{report.table(rounds)}", flush=True)
 
 
 def peers(arguments):
