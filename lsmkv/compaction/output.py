@@ -73,17 +73,22 @@ def write_run(
         above = numbers_between(older, start, stop) if is_compaction else None
         tables.append(writer.finish(bits_per_key, spans, shadowed, above))
 
-    for merger in mergers_around(huge, runs, now, keep_dead=bool(older)):
-        while merger.peek() is not None:
-            if writer is not None and _room(writer, table_bytes) <= 0:
-                stop = just_after(writer.last_keys[-1])
-                finish(writer, stop)
-                writer, start = None, stop
-            writer = writer or output.new_table()
-            if rows := merger.take(min(CHUNK_BYTES, _room(writer, table_bytes))):
-                output.progress(writer.add(rows))
-    if writer is not None or deleted:
-        finish(writer or output.new_table(), AFTER_ALL)
+    try:
+        for merger in mergers_around(huge, runs, now, keep_dead=bool(older)):
+            while merger.peek() is not None:
+                if writer is not None and _room(writer, table_bytes) <= 0:
+                    stop = just_after(writer.last_keys[-1])
+                    finish(writer, stop)
+                    writer, start = None, stop
+                writer = writer or output.new_table()
+                if rows := merger.take(min(CHUNK_BYTES, _room(writer, table_bytes))):
+                    output.progress(writer.add(rows))
+        if writer is not None or deleted:
+            finish(writer := writer or output.new_table(), AFTER_ALL)
+    except BaseException:
+        if writer is not None:
+            writer.abandon()
+        raise
     return tables
 
 

@@ -1,6 +1,7 @@
 """The table files in a store's folder: it numbers new ones, opens them, and finds garbage."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from lsmkv.engine.log_format import log_name
 from lsmkv.fs import Folder
@@ -21,7 +22,7 @@ class TableFiles:
         self._folder, self._cache, self.user_filter = folder, cache, user_filter
         self._last_number = 0
         self._reserved: set[int] = set()  # tables that are being written, and so are no garbage
-        self.has_garbage_in_use = False  # Windows deletes no file that anyone has open
+        self.garbage_in_use: set[str] = set()  # Windows deletes no file that anyone has open
 
     def open_tables(self, manifest: Manifest, tables: dict[TableInfo, Table]) -> None:
         """Make `tables` those of `manifest`. Only the ones that are not there yet cost time."""
@@ -67,4 +68,11 @@ class TableFiles:
             try:
                 self._folder.remove(name)
             except OSError as error:
-                self.has_garbage_in_use |= isinstance(error, PermissionError)
+                if isinstance(error, PermissionError):
+                    self.garbage_in_use.add(name)
+
+    def remove_garbage_that_was_in_use(self, manifest: Manifest) -> None:
+        """Only what was tried before: `manifest` may be too new to be sure that it is durable."""
+        tried, self.garbage_in_use = self.garbage_in_use, set()
+        with suppress(OSError):
+            self.remove(name for name in self.garbage(manifest) if name in tried)

@@ -121,11 +121,10 @@ class VersionSet:
             self._files.remove(unused)
 
     def remove_garbage_that_was_in_use(self) -> None:
-        if self._files.has_garbage_in_use:
-            self._guarded(lambda: None if self._in_doubt else self._remove_garbage())
+        if self._files.garbage_in_use:
+            self._guarded(lambda: self._files.remove_garbage_that_was_in_use(self.manifest))
 
     def _remove_garbage(self) -> None:
-        self._files.has_garbage_in_use = False
         with suppress(OSError):  # that only wastes space, and the next commit tries again
             self._files.remove(self._files.garbage(self.manifest))
 

@@ -124,9 +124,6 @@ class SharedVersionSet(VersionSet):
         kept = {table.number for table in edit.added}
         self._files.remove(table.name for table in edit.removed if table.number not in kept)
 
-    def remove_garbage_that_was_in_use(self) -> None:
-        """That waits for a commit: only then is this process sure that the manifest is durable."""
-
     def fenced(self, counter: Word, job: Callable[[], T]) -> T:
         """Call `job`. If another job with this counter commits first, it raises Overtaken."""
         thread, count = threading.get_ident(), self._words[counter]

@@ -2,6 +2,7 @@
 
 from array import array
 from bisect import bisect_right
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -91,8 +92,12 @@ class TableWriter:
         self._entries = self._tombstones = 0
         self._expiry: list[tuple[float, float]] = []  # deadlines, and the bytes each stands for
         self._offset = 0
-        self._file = folder.create(layout.table_name(number))
-        self._append(wrap(layout.HEADER_MAGIC))
+        self._file, self._is_remote = folder.create(layout.table_name(number)), folder.is_remote
+        try:
+            self._append(wrap(layout.HEADER_MAGIC))
+        except BaseException:
+            self.abandon()
+            raise
 
     def add(self, rows: bytes | HugeRow) -> int:
         """Write a block of one row or more, all above those written so far. Returns its size."""
@@ -179,6 +184,12 @@ class TableWriter:
             prefix_length=prefixes.length if prefixes else 0,
             prefix_bits=prefixes.bloom.bits if prefixes else 0,
         )
+
+    def abandon(self) -> None:
+        """Close the unfinished file. A traceback would keep it open, and so keep its disk space."""
+        if not self._is_remote:  # where to close is to upload
+            with suppress(OSError):
+                self._file.close()
 
     def _append(self, data: bytes | memoryview) -> None:
         self._file.append(data)

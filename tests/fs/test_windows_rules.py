@@ -67,6 +67,36 @@ def test_a_table_that_a_reader_has_open_is_deleted_once_it_lets_go(disk, db):
     assert sum(name.endswith(".sst") for name in disk.directories[PATH].files) == 1
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_compaction_deletes_its_inputs_at_once_or_else_by_close(disk, shared):
+    with lsmkv.open(PATH, shared=shared, background=False) as db:
+        for value in range(3):
+            db[1] = value
+            db.flush()
+        db.compact()
+        assert garbage(disk, db) == set()
+        with db.snapshot():
+            db[1] = 3
+            db.compact()
+            assert len(garbage(disk, db)) == 1
+    assert garbage(disk, lsmkv.open(PATH, readonly=True)) == set()
+
+
+@pytest.mark.parametrize("job", ["flush", "compact", "bulk_load"])
+@pytest.mark.parametrize("failing", ["append", "sync"])
+def test_a_job_that_fails_leaves_no_half_table_while_its_error_is_kept(disk, db, job, failing):
+    db[1] = 1
+    db.flush()
+    db[1] = 2
+    if job == "compact":
+        db.flush()
+    disk.watch = lambda call, name: "before" if call == failing and ".sst" in name else None
+    with pytest.raises(OSError) as kept:
+        db.bulk_load([(2, 2)]) if job == "bulk_load" else getattr(db, job)()
+    disk.watch = lambda call, name: None
+    assert kept.tb and {name for name in garbage(disk, db) if name.endswith(".sst")} == set()
+
+
 def test_a_backup_that_fails_leaves_its_destination_empty(disk, db):
     db[1] = 1
     disk.watch = lambda call, name: "before" if call == "append" else None

@@ -156,9 +156,10 @@ def test_a_job_that_stands_still_is_done_by_another_handle(join, memory_path, mo
             lambda _: stops and not stops.pop() and pool.submit(overtake).result()
         )
     assert set(first.values()) == set(second.values()) == {"new" * 700}
-    if ON_WINDOWS:  # where the tables that the first one had open go with the next job
-        second.flush()
-    assert len(files_of(memory_path, "sst")) == sum(level.tables for level in first.stats().levels)
+    tables = sum(level.tables for level in first.stats().levels)
+    if ON_WINDOWS:  # where the tables that the second one had open go with the first one's next job
+        first.close()
+    assert len(files_of(memory_path, "sst")) == tables
 
 
 @pytest.mark.parametrize("failure", ["before", "midway", "after"])
@@ -211,10 +212,8 @@ def count_up(db, times=150):
     return sum(db.put_if_absent(("prize", n), os.getpid()) for n in range(50))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
 def test_what_is_atomic_among_threads_is_so_in_a_pool_of_processes(join, method):
-    if method not in multiprocessing.get_all_start_methods():
-        pytest.skip("needs fork")
     db = join(background=True)
     with ProcessPoolExecutor(3, multiprocessing.get_context(method)) as pool:
         assert sum(pool.map(count_up, [db] * 4)) == 50
