@@ -118,6 +118,8 @@ def read_parts(parts: Iterable[Part]) -> list[tuple[Any, Any]]:
     except (CorruptionError, OSError):
         if not _is_gone(part):
             raise
+    finally:
+        part.folder.close()  # the bag keeps it, and Windows deletes no folder that is open
     raise Error(
         f"{part.folder.path} has changed since lsmkv.dask.read was called, and that state is gone: "
         "call it again, or read a backup"
