@@ -116,7 +116,7 @@ def test_a_folder_that_holds_something_is_refused_and_left_alone(short_run, hold
 
 def test_a_file_is_refused_and_left_alone(short_run):
     Path("notes").write_text("keep")
-    with pytest.raises(NotADirectoryError) as refusal:  # each system has its own words for it
+    with pytest.raises(OSError) as refusal:  # each system has its own words for it
         os.listdir("notes")
     assert short_run("notes") == (2, "", f"lsmkv: notes: {refusal.value.strerror}\n")
     assert Path("notes").read_text() == "keep"

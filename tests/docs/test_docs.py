@@ -43,8 +43,8 @@ def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
         pytest.importorskip("dask.bag", reason="needs Dask: pip install '.[dask]'")
     monkeypatch.chdir(tmp_path)
     text = re.sub(r"(?m)^ *```.*$", "", page.read_text(encoding="utf-8"))
-    if sys.platform == "win32":
-        text = re.sub(r"(?m)^/\.\.\./(\S+)/", r" ...\1...", text)  # the paths in outputs
+    if sys.platform == "win32":  # the paths in outputs
+        text = re.sub(r"(?m)^/\.\.\./(\S+)/", rf"{tmp_path.drive}...\1...", text)
     run(text, str(page), {"__name__": "__main__"})
 
 

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 
 import pytest
 
@@ -67,7 +66,7 @@ with lsmkv.open(sys.argv[1]) as db:
 """
 
 
-@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs Linux's /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
 def test_the_process_grows_by_one_copy(tmp_path):
     """tracemalloc does not see what a kernel takes with malloc."""
     command = [sys.executable, "-c", PEAK_OF_A_PUT, str(tmp_path), str(VALUE_BYTES)]
