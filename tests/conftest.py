@@ -53,7 +53,8 @@ def db(open_store):
 @pytest.fixture
 def memory_path(tmp_path):
     """For tests that write thousands of tiny tables, and would mostly wait for a disk."""
-    parent = "/dev/shm" if not ON_WINDOWS and os.access("/dev/shm", os.W_OK) else tmp_path
+    memory = os.path.abspath("/dev/shm")  # under Wine it needs its drive
+    parent = memory if os.access(memory, os.W_OK) else tmp_path
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         yield Path(folder)
 

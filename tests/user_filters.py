@@ -38,16 +38,16 @@ class Erratic(Checksums):
         if self.random.random() >= self.build_share:
             return data
         keys.clear()
-        return self.one_of([data[:-2], b"", None, "text", ZeroDivisionError(), StopIteration()])
+        return self.one_of([data[:-2], b"", None, "text", ZeroDivisionError, StopIteration])
 
     def may_contain(self, data, key):
         if self.random.random() >= self.ask_share:
             return super().may_contain(data, key)
-        return self.one_of([False, False, False, True, None, KeyError(key), StopIteration()])
+        return self.one_of([False, False, False, True, None, KeyError, StopIteration])
 
     def one_of(self, outcomes):
         self.faults += 1
         outcome = self.random.choice(outcomes)
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, type):  # an instance would form a cycle, which keeps tables open
             raise outcome
         return outcome

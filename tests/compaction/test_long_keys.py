@@ -1,7 +1,7 @@
 """Long keys cost bytes in proportion to their number, though each manifest holds tables' bounds."""
 
-import os
 import random
+import sys
 
 import pytest
 from reference import check_tree, tables_of
@@ -21,25 +21,28 @@ SHAPES = {
 
 def bytes_written():
     """By this process, to any file."""
-    if not os.path.exists("/proc/self/io"):
-        pytest.skip("only Linux counts them")
     with open("/proc/self/io", encoding="ascii") as counters:
         return int(dict(line.split(":") for line in counters)["wchar"])
 
 
-def cost(path, make_key, count):
+def fill(path, make_key, count):
     rng = random.Random(1)
-    keys, before = [make_key(rng, n) for n in range(count)], bytes_written()
+    keys = [make_key(rng, n) for n in range(count)]
     with lsmkv.open(path, memtable_bytes=KEY_BYTES * 42 // 10, background=False) as db:
         for n, key in enumerate(keys):
             db[key] = n
         assert db.get_many(keys) == list(range(count))
         assert list(db) == sorted(keys)
-    written = bytes_written() - before
     assert not lsmkv.verify(path).problems
-    return written
 
 
+def cost(path, make_key, count):
+    before = bytes_written()
+    fill(path, make_key, count)
+    return bytes_written() - before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_ten_times_the_long_keys_write_at_most_twenty_times_the_bytes(memory_path, shape):
     few, many = (cost(memory_path / f"{count}", SHAPES[shape], count) for count in (20, 200))
@@ -49,7 +52,7 @@ def test_ten_times_the_long_keys_write_at_most_twenty_times_the_bytes(memory_pat
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_manifest_holds_no_whole_long_key(memory_path, shape):
-    cost(memory_path, SHAPES[shape], 30)
+    fill(memory_path, SHAPES[shape], 30)
     assert (memory_path / "MANIFEST").stat().st_size < KEY_BYTES / 4
 
 

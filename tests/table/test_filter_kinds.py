@@ -123,7 +123,7 @@ def test_the_tools_know_each_kind(open_store, tmp_path, capsys, kind, words):
     assert words in shown
     assert "prefixes of length 1" in shown
     assert cli.main(["report", str(tmp_path / "db"), "-o", str(tmp_path / "page.html")]) == 0
-    assert words.strip("'") in (tmp_path / "page.html").read_text()
+    assert words.strip("'") in (tmp_path / "page.html").read_text(encoding="utf-8")
     assert lsmkv.verify(tmp_path / "db")
     assert read_store(tmp_path / "db", 0) == pairs
 
