@@ -154,7 +154,8 @@ def test_a_notebook_runs_in_jupyter_and_prints_what_its_lesson_shows(page, tmp_p
 
 def as_shown(output):
     if output.output_type == "error":
-        return re.sub(r"/\S*/lsmkv-lesson-\w+", "", f"{output.ename}: {output.evalue}")
+        message = f"{output.ename}: {output.evalue}".replace(os.sep, "/")
+        return re.sub(r"\S*/lsmkv-lesson-\w+", "", message)
     return output.text if output.output_type == "stream" else output.data["text/plain"]
 
 

@@ -12,6 +12,8 @@ SET_UP = """\
 import os, sysconfig, tempfile
 os.chdir(tempfile.mkdtemp(prefix="lsmkv-lesson-"))
 os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]"""
+# A notebook starts in an empty folder, and Windows has no `rm`.
+CLEARING = re.compile(r"If you have done this lesson before.*\n\n```console\n\$ rm .*\n```\n")
 
 
 def notebook_path(lesson):
@@ -21,7 +23,7 @@ def notebook_path(lesson):
 def notebook_of(text):
     """The text of the .ipynb file."""
     cells = [_code(SET_UP)]
-    for number, part in enumerate(re.split(f"{OPENING}|{CLOSING}", text)):
+    for number, part in enumerate(re.split(f"{OPENING}|{CLOSING}", CLEARING.sub("", text))):
         cells += map(_folded, _cells(part)) if number % 2 else _cells(part)
     notebook = {
         "cells": [{"id": f"cell-{number}", **cell} for number, cell in enumerate(cells)],
