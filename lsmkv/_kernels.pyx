@@ -24,6 +24,8 @@ include "codec/hashing.pxi"
 include "codec/keys.pxi"
 include "codec/values.pxi"
 
+include "fs/grown.pxi"
+
 include "filters/probe.pxi"
 include "filters/core.pxi"
 include "filters/bloom.pxi"

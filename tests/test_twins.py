@@ -111,6 +111,7 @@ def test_ints_are_packed_alike_where_their_size_changes(bits):
 
 @given(rows, words, words)
 def test_rows_become_the_same_bytes(pair, number, offset):
+    agree("mark_record", lambda mark_record: mark_record((offset, number), number, offset))
     agree("pack_block", lambda pack: pack(*pair))
     agree("sort_rows", lambda sort: sort(*pair))
     agree("batch_record", lambda record: record(*pair, number, offset))

@@ -37,12 +37,14 @@ cdef class HotEngine:
         self.write_batch(batch)
 
     cdef int write_batch(self, HotWriteBatch batch) except -1:
-        if self._sync_each:
+        if self._sync_each and not self._writer._group_lock.may_be_taken():
             PLAIN["Engine"].write(self, batch)
             return 0
         self._writer.write_batch(batch)
+        if self._sync_each:
+            self._writer.sync_writes_so_far()
         if self._undelivered:
-            self._after_write()
+            (<object>self)._events.deliver(patience_seconds=0)
         return 0
 
     def adjust(self, bytes key not None, change):

@@ -2,7 +2,7 @@
 # the plain version's care for signals.
 
 cdef enum:
-    WRITE_RANK = 2
+    WRITE_RANK = 3
 
 
 cdef inline int restore_rank(dict ranks, thread, outer) except -1:
@@ -26,6 +26,11 @@ cdef class HotLock:
     def _holders(self, holders):
         self.holders, self.thread_id = holders, holders.thread_id
         self.ranks, self.holds = holders.ranks, holders.holds
+
+    @cython.final
+    cdef inline bint may_be_taken(self) except -1:
+        """True where this thread holds no lock, and no transaction is open."""
+        return not self.holds and self.thread_id() not in self.ranks
 
     cdef object enter(self):
         """Take the lock, and return what `leave` needs. None leaves it to the plain version."""

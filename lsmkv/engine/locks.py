@@ -24,7 +24,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from enum import IntEnum
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 from typing import Any, TypeVar
 
 from lsmkv._twins import hot_methods
@@ -45,12 +45,13 @@ IN_TRANSACTION = (
 class Rank(IntEnum):
     """The locks, in the order in which they are taken."""
 
-    SYNC = 1  # for an fsync of the log. Threads that wait here share the next one.
-    WRITE = 2  # for the log and the newest memtable
-    FLUSH = 3  # for a whole flush
-    COMPACTION = 4  # for a whole compaction
-    MANIFEST = 5  # for the manifest, and for creating and deleting tables
-    VERSION = 6  # for replacing the current version. It is held only briefly.
+    GROUP = 1  # for the threads that will share the next fsync of the log
+    SYNC = 2  # for that fsync
+    WRITE = 3  # for the log and the newest memtable
+    FLUSH = 4  # for a whole flush
+    COMPACTION = 5  # for a whole compaction
+    MANIFEST = 6  # for the manifest, and for creating and deleting tables
+    VERSION = 7  # for replacing the current version. It is held only briefly.
 
 
 class Holders:
@@ -114,8 +115,10 @@ class Locks:
 
     def __init__(self, holders: Holders | None = None) -> None:
         self._holders = holders or Holders()
-        self._all = [self._make(rank) for rank in Rank]
-        self.sync, self.write, self.flush, self.compaction, self.manifest, self.version = self._all
+        groups, others = [self._make(Rank.GROUP) for _ in range(3)], [*map(self._make, Rank)][1:]
+        self.sync, self.write, self.flush, self.compaction, self.manifest, self.version = others
+        self.groups = cycle(groups)  # while one group is synced, one is leaving and one gathers
+        self._all = groups + others
 
     def _make(self, rank: Rank) -> Lock:
         return Lock(rank, self._holders)
@@ -125,7 +128,7 @@ class Locks:
         self._holders.check_order(Rank.WRITE)
 
     def check_may_sync(self) -> None:
-        self._holders.check_order(Rank.SYNC)
+        self._holders.check_order(Rank.GROUP)
 
     def held_by_this_thread(self) -> bool:
         return self._holders.thread_id() in self._holders.ranks

@@ -1,11 +1,34 @@
-# The twin of `batch_record` in log_format.py.
+# The twins of `batch_record` and `mark_record` in log_format.py.
+
+cdef enum:
+    RECORD_HEAD_BYTES = 13
+    BATCH = 1
+    SYNC_MARK = 2
+
 
 cpdef bytes batch_record(list keys, list entries, uint64_t number, uint64_t offset):
-    cdef size_t size = packed_size(keys, entries)
-    cdef bytes record = blank_bytes(13 + size)
-    cdef uint8_t* out = inside(record)
-    store32(out + 8, size)
-    out[12] = 1
-    pack_into(out + 13, keys, entries)
-    store64(out, checksum_of(slice_at(out + 8, 5 + size), offset + number * 0x9E3779B1ULL))
+    cdef size_t size = RECORD_HEAD_BYTES + packed_size(keys, entries)
+    cdef bytes record = blank_bytes(size)
+    put_record(inside(record), size, keys, entries, number, offset)
     return record
+
+
+cpdef bytes mark_record(synced, uint64_t number, uint64_t offset):
+    cdef bytes record = blank_bytes(RECORD_HEAD_BYTES + 16)
+    store64(inside(record) + RECORD_HEAD_BYTES, synced[0])
+    store64(inside(record) + RECORD_HEAD_BYTES + 8, synced[1])
+    put_head(inside(record), RECORD_HEAD_BYTES + 16, SYNC_MARK, number, offset)
+    return record
+
+
+cdef inline void put_record(
+    uint8_t* out, size_t size, list keys, list entries, uint64_t number, uint64_t offset
+) noexcept:
+    pack_into(out + RECORD_HEAD_BYTES, keys, entries)
+    put_head(out, size, BATCH, number, offset)
+
+
+cdef inline void put_head(uint8_t* out, size_t size, uint8_t kind, uint64_t number, uint64_t offset) noexcept:
+    store32(out + 8, size - RECORD_HEAD_BYTES)
+    out[12] = kind
+    store64(out, checksum_of(slice_at(out + 8, size - 8), offset + number * 0x9E3779B1ULL))

@@ -4,6 +4,7 @@
 
 A crash may leave any bytes after the last sync: a torn tail. Bad bytes before that point are
 damage. To tell the two apart, each sync is followed by a record that marks how far it reached.
+A file may be grown ahead with zeros, which read as a torn tail.
 """
 
 import struct
@@ -66,6 +67,7 @@ def batch_parts(keys: list[bytes], entries: list[bytes], number: int, offset: in
     return [hasher.digest()[: CHECKSUM.size] + head, *payload]
 
 
+@twin
 def mark_record(synced: Position, number: int, offset: int) -> bytes:
     """The record which says that all logs are durable up to `synced`."""
     return _record(SYNC_MARK, MARK.pack(*synced), number, offset)
@@ -122,7 +124,8 @@ def last_mark(data: bytes, number: int, base: int, about: int) -> Position:
 
     Marks are searched for, as they may lie beyond damage. O(bytes).
     """
-    sign, end = MARK_SIGN + about.to_bytes(8, "little"), len(data)
+    sign = MARK_SIGN + about.to_bytes(8, "little")
+    end = data.rfind(sign[0]) + len(sign)  # a search for one byte passes quickly over zeros
     while (found := data.rfind(sign, CHECKSUM.size, end)) >= 0:
         if record := read_record(data, number, found - CHECKSUM.size, base):
             return Position(*MARK.unpack(record.payload))

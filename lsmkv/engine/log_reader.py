@@ -32,6 +32,18 @@ class LogReader:
 
     def replay(self, manifest: Manifest, logs: Logs) -> list[Memtable]:
         """A memtable for each log file, oldest first. O(bytes that are new since the last call)."""
+        end = self._read(manifest, logs)
+        synced = Position(manifest.first_log, manifest.log_synced_bytes)
+        synced = max(synced, _last_mark_after(end, logs))
+        # Look twice: a live writer may have made that mark just now, after records that were not
+        # there at the first look.
+        if end < synced and (end := self._read(manifest, logs)) < synced:
+            self.forget()
+            raise self._damage_at(end, logs)
+        return self._memtables
+
+    def _read(self, manifest: Manifest, logs: Logs) -> Position:
+        """Bring the memtables up to the first record that is not sound, and return its place."""
         # An empty one is made anew, as scans may have left notes in it that a bulk load has undone.
         earlier = {m.number: m for m in self._memtables if m.sequence and m.is_whole}
         memtables = []
@@ -48,21 +60,16 @@ class LogReader:
             # Either no file follows, or this one ends in a torn tail and so the next cannot count.
             if counted is None or memtable.log_bytes != counted:
                 break
-        self._check_nothing_synced_is_lost(memtables[-1], manifest, logs)
         self._memtables = memtables
-        return memtables
+        return Position(number, memtables[-1].log_bytes)
 
-    def _check_nothing_synced_is_lost(self, last: Memtable, manifest: Manifest, logs: Logs) -> None:
-        end = Position(last.number, last.log_bytes)
-        synced = Position(manifest.first_log, manifest.log_synced_bytes)
-        if end >= max(synced, _last_mark_after(end, logs)):
-            return
+    def _damage_at(self, end: Position, logs: Logs) -> CorruptionError:
         file, following = logs.get(end.number), logs.get(end.number + 1)
         is_whole = file is not None and file.size == end.offset > 0
         if is_whole and following and previous_bytes(following, end.number + 1) is None:
             end = Position(end.number + 1, 0)  # the damage is in the next file's header
         reason = "a synced record is not sound" if end.number in logs else "the file is missing"
-        raise CorruptionError(reason, self._folder.path_of(log_name(end.number)), end.offset)
+        return CorruptionError(reason, self._folder.path_of(log_name(end.number)), end.offset)
 
 
 def previous_bytes(file: ReadableFile | None, number: int) -> int | None:

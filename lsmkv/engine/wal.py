@@ -32,13 +32,13 @@ class WriteAheadLog:
     """Appends need the write lock, and syncs the sync lock. So one can go on beside the other."""
 
     def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+        self._folder, self._create = folder, folder.create_log
         self._files: dict[int, LogFile] = {}  # by number
         self._active: LogFile | None = None  # the one that takes appends
         self._durable = Position(0, 0)
 
     def append(self, batch: WriteBatch) -> int:
-        """Add one record, with one system call, and return the offset at which it ends."""
+        """Add one record, and return the offset at which it ends."""
         active = self._active
         assert active is not None
         fields = batch.keys, batch.entries, active.number, active.length
@@ -55,7 +55,7 @@ class WriteAheadLog:
         """Go on in a new file. Its header says how many bytes of the previous file count."""
         self.end_file(previous_bytes)
         self._files.pop(number, None)  # from a try that failed: Windows replaces no open file
-        file = self._folder.create(log_format.log_name(number))
+        file = self._create(log_format.log_name(number))
         file.append(log_format.header(number, previous_bytes))
         self._files[number] = self._active = LogFile(number, file, HEADER_BYTES)
 

@@ -37,10 +37,11 @@ class Writer:
     ) -> None:
         self._status, self._log, self._versions, self._scheduler = status, log, versions, scheduler
         self._write_lock, self._sync_lock = locks.write, locks.sync
+        self._groups, self._group_lock = locks.groups, next(locks.groups)
         self._full_bytes = 0  # where a memtable is full. 0 sends the first write to `_make_room`.
 
     def write(self, batch: WriteBatch) -> None:
-        """One atomic write. O(1) a row, and one system call."""
+        """One atomic write. O(1) a row, and at most one system call as a rule."""
         self._write_lock.run(self.append, batch)
 
     def exclusively(self, work: Callable[..., T], *arguments: Any) -> T:
@@ -150,11 +151,12 @@ class Writer:
         self._sync_lock.run(self._sync)
 
     def sync_writes(self) -> None:
-        """`sync` after a write. It does nothing if another thread's sync has covered that write."""
+        """`sync` after a write, as a group commit: the first of a group syncs for them all."""
         wanted = _end_of(self._versions.memtable)
-        self._sync_lock.run(lambda: None if self._log.is_durable(wanted) else self._sync())
+        self._group_lock.run(lambda: None if self._log.is_durable(wanted) else self.sync())
 
     def _sync(self) -> None:
+        self._group_lock = next(self._groups)  # later writes may miss this sync
         position = self.exclusively(self._prepare_sync)
         if self._log.is_durable(position):
             return

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from lsmkv.errors import CorruptionError
 from lsmkv.fs.descriptor import Descriptor
 from lsmkv.fs.host import system
+
+T = TypeVar("T")
 
 FIRST_READ_BYTES = 64 << 10  # enough for most manifests, and for what a log has lately gained
 
@@ -26,8 +29,12 @@ class LocalWriter(Descriptor):
         system.start_sync(self.fd)
 
     def sync(self) -> None:
+        self.call(system.sync)
+
+    def call(self, function: Callable[..., T], *arguments: object) -> T:
+        """Call `function(fd, *arguments)`. An error names the file."""
         try:
-            system.sync(self.fd)
+            return function(self.fd, *arguments)
         except OSError as error:
             error.filename = self.path
             raise

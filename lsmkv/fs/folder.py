@@ -125,6 +125,10 @@ class Folder:
         """An empty file. One that has the name is lost, or if `exclusive` is a FileExistsError."""
         raise self._unsupported("writing")
 
+    def create_log(self, name: str) -> WritableFile:
+        """`create` for many small appends by one writer. Readers may find zeros after them."""
+        return self.create(name)
+
     def append_to(self, name: str) -> WritableFile:
         """Open a file that exists, to write at its end."""
         raise self._unsupported("appending")

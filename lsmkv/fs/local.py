@@ -15,7 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 from lsmkv.fs import locks
 from lsmkv.fs.descriptor import Descriptor, fill_standard_streams
 from lsmkv.fs.files import DescriptorReader, LocalWriter, MappedReader, ReopeningReader
-from lsmkv.fs.folder import Folder, Lock, Mutex, ReadableFile
+from lsmkv.fs.folder import Folder, Lock, Mutex, ReadableFile, WritableFile
+from lsmkv.fs.grown import GrownFile
 from lsmkv.fs.host import system
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ T = TypeVar("T")
 MANIFESTS = ("MANIFEST", "MANIFEST.copy")  # a store is there for as long as either is
 APPEND = os.O_WRONLY | os.O_APPEND
 WORD_BYTES = 8
+DELETED = "the store was deleted while open"
 
 # What systems and tools leave in a folder that its user thinks of as empty.
 CLUTTER = re.compile(
@@ -164,14 +166,22 @@ class LocalFolder(Folder):
         return LocalWriter(self._open_number(name, flags | os.O_CREAT), self.path_of(name))
 
     def create(self, name: str, exclusive: bool = False) -> LocalWriter:
+        return self._create(name, APPEND, exclusive)
+
+    def create_log(self, name: str) -> WritableFile:
+        if self.mapped and self._call(system.Directory.overwrites_in_place):
+            return GrownFile(self._create(name, os.O_RDWR))
+        return self.create(name)
+
+    def _create(self, name: str, flags: int, exclusive: bool = False) -> LocalWriter:
         try:
-            return self._new_file(name, APPEND)
+            return self._new_file(name, flags)
         except FileExistsError:
             if exclusive:
                 raise
         with suppress(FileNotFoundError):
             self.remove(name)  # emptied instead, it would keep its permissions and its hard links
-        return self.create(name)
+        return self._create(name, flags)
 
     def append_to(self, name: str) -> LocalWriter:
         return LocalWriter(self._open_number(name, APPEND), self.path_of(name))
@@ -186,8 +196,11 @@ class LocalFolder(Folder):
         self._call(system.Directory.sync)
 
     def check(self) -> None:
-        if self._access() is None:
-            raise FileNotFoundError(errno.ENOENT, "the store was deleted while open", self.path)
+        try:
+            self._directory().stat(MANIFESTS[0])  # the short way, as every sync comes here
+        except OSError:
+            if self._access() is None:
+                raise FileNotFoundError(errno.ENOENT, DELETED, self.path) from None
 
     # Between processes
 

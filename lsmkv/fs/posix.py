@@ -17,6 +17,7 @@ from lsmkv.fs.descriptor import Descriptor
 assert sys.platform != "win32"
 
 MAP_FIXED = 0x10
+EXT4, TMPFS = 0xEF53, 0x01021994
 SYNC_FILE_RANGE_WRITE = 2  # start, and do not wait: so any error is left for `fsync` to report
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -65,6 +66,15 @@ class Directory(Descriptor):
         except OSError as error:
             if error.errno != errno.EINVAL:  # which says that this file system syncs no folder
                 raise
+
+    def overwrites_in_place(self) -> bool:
+        """Whether bytes that a file has can be changed on a full disk, as in ext4 and tmpfs.
+
+        Others, such as Btrfs and XFS, may write the change to a new place.
+        """
+        status = (c_long * 32)()  # room for a `struct statfs`, which starts with the kind
+        is_known = sys.platform == "linux" and _libc.fstatfs(self.fd, status) == 0
+        return is_known and status[0] in (EXT4, TMPFS)
 
     def try_lock(self, shared: bool) -> bool:
         """A lock file can be deleted and made anew while it is held. The folder cannot."""
@@ -135,9 +145,21 @@ def map_file(fd: int, size: int, writable: bool = False) -> memoryview:
     ctypes.pythonapi.PyObject_AsReadBuffer(
         ctypes.py_object(owner), ctypes.byref(address), ctypes.byref(length)
     )
-    if _libc.mmap(address, size, protection, mmap.MAP_SHARED | MAP_FIXED, fd, 0) != address.value:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    _map_at(address.value, size, protection, fd, 0)
     return memoryview(owner)
+
+
+def map_ahead(fd: int, offset: int, size: int) -> memoryview:
+    """Map a part of a file for writing. It may reach past the end, which `mmap.mmap` refuses."""
+    owner = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(owner))
+    _map_at(address, size, mmap.PROT_READ | mmap.PROT_WRITE, fd, offset)
+    return memoryview(owner)
+
+
+def _map_at(address: int | None, size: int, protection: int, fd: int, offset: int) -> None:
+    if _libc.mmap(address, size, protection, mmap.MAP_SHARED | MAP_FIXED, fd, offset) != address:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def hand_over(fd: int, user: int, group: int) -> None:

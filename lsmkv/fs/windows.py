@@ -138,6 +138,10 @@ class Directory(Descriptor):
             if error.winerror not in CANNOT_FLUSH:
                 raise
 
+    def overwrites_in_place(self) -> bool:
+        """NTFS may not, in a compressed folder. So no log is grown ahead, or mapped, here."""
+        return False
+
     def try_lock(self, shared: bool) -> bool:
         """A lock file that is held cannot be deleted here, so it is enough."""
         return True

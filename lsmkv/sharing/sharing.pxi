@@ -123,6 +123,9 @@ cdef class HotSharedVersionSet(HotVersionSet):
 
 
 cdef class HotSharedWriter(HotWriter):
+    cdef bint sync_one_file(self) except -1:
+        return False  # it must catch up first
+
     cdef int append_batch(self, HotWriteBatch batch) except -1:
         cdef HotSharedVersionSet versions = <HotSharedVersionSet?>self._versions
         cdef HotMemtable memtable

@@ -28,6 +28,7 @@ class SharedLog(WriteAheadLog):
     def __init__(self, folder: Folder, board: Board) -> None:
         super().__init__(folder)
         self._board = board
+        self._create = folder.create  # the others find the end of a file by its size
 
     def follow(self, memtables: Sequence[Memtable], torn_bytes: int) -> None:
         """Stand at the end of the files of these memtables, wherever others have left them."""

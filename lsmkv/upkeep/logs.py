@@ -28,15 +28,16 @@ class CheckedLogs:
         self.problems = Problems()
         self._memtables: list[Memtable] = []  # oldest first
         self._folder, first = survey.folder, survey.log_state.first_log
+        # Before the replay, so that it sees all of these records even if a writer is adding more.
+        self._logs, self._contents = survey.logs, {}
+        for number, file in survey.logs.items():
+            with Problems().noted(file.path):  # the replay meets the same fault
+                self._contents[number] = bytes(file.read(0, file.size))
         if survey.first_log_is_missing:
             self.problems.add("the file is missing", self._path_of(first))
         else:
             with self.problems.noted(self._path_of(first)):
                 self._memtables = LogReader(survey.folder).replay(survey.log_state, survey.logs)
-        self._logs, self._contents = survey.logs, {}
-        for number, file in survey.logs.items():
-            with Problems().noted(file.path):  # the replay has met the same fault
-                self._contents[number] = bytes(file.read(0, file.size))
         for memtable in self._memtables:
             with self.problems.noted(self._path_of(memtable.number)):
                 self._check(memtable)

@@ -32,6 +32,7 @@ def run_script(text, *arguments):
 @pytest.mark.parametrize(("first", "second"), [*permutations(Rank, 2), (Rank.WRITE, Rank.WRITE)])
 def test_locks_can_be_taken_only_in_their_order(first, second):
     locks = Locks()
+    locks.group = next(locks.groups)
     outer, inner = getattr(locks, first.name.lower()), getattr(locks, second.name.lower())
     if first < second:
         assert outer.run(inner.run, str, 7) == "7"

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.twins
 
 
 def test_refresh_reads_only_what_is_new(open_store, file_reads):
-    db = open_store()
+    db = open_store(mmap=False)  # for a log that is grown ahead, see test_grown.py
     for key in range(2000):
         db[key] = bytes(100)
     reader = open_store(readonly=True)
@@ -61,7 +61,7 @@ def test_values_that_look_like_sync_marks_cost_no_extra_checks(
         db[key] = bytes.fromhex("1000000002") * 2000
     shutil.copytree(tmp_path / "db", tmp_path / "crashed")
     (log,) = (tmp_path / "crashed").glob("*.wal")
-    log.write_bytes(log.read_bytes()[: -cut_bytes or None])
+    log.write_bytes(log.read_bytes().rstrip(b"\0")[: -cut_bytes or None])
     monkeypatch.setattr(log_format, "read_record", lambda *a: checks.append(1) or read_record(*a))
     assert len(open_store("crashed", readonly=True)) == 10 - cut_bytes
     assert len(checks) <= 12

@@ -8,8 +8,12 @@ from contextlib import suppress
 
 import pytest
 from reference import check_tree, shape_of
+from trials.disk import Disk
+from trials.simulation import PATH
 
+import lsmkv
 from lsmkv.compaction.planner import MAX_RUNS_PER_LEVEL
+from lsmkv.engine.locks import Rank
 from lsmkv.engine.worker import Worker
 
 THREADS = 4
@@ -165,3 +169,39 @@ def test_a_thread_that_waits_for_one_job_does_not_wait_for_all():
     worker.stop()
     worker.join()
     assert waited_for < 120
+
+
+@pytest.mark.twins
+def test_puts_that_come_during_one_sync_share_the_next_and_do_not_wait_for_a_third():
+    began, may_end, threads = threading.Semaphore(0), threading.Semaphore(0), {}
+
+    def hold_each_sync(call, name):
+        if call == "sync" and name.endswith(".wal"):
+            began.release()
+            assert may_end.acquire(timeout=30)
+
+    def put_during_a_sync(keys):
+        assert began.acquire(timeout=30)
+        puts = [pool.submit(put, key) for key in keys]
+        while not all(key in db for key in keys) or not all(map(is_queued, keys)):
+            time.sleep(0.001)
+        may_end.release()
+        return puts
+
+    def put(key):
+        threads[key] = threading.get_ident()
+        db.put(key, 1)
+
+    def is_queued(key):
+        return db._engine._locks._holders.ranks.get(threads[key]) in (Rank.GROUP, Rank.SYNC)
+
+    with Disk().mounted() as disk, ThreadPoolExecutor(8) as pool:
+        db = lsmkv.open(PATH, sync=True, background=False)
+        db["start"], disk.watch = 0, hold_each_sync
+        pool.submit(db.put, "first", 1)
+        group = put_during_a_sync(range(5))
+        (last,) = put_during_a_sync(["last"])
+        assert began.acquire(timeout=30)
+        returned = [member.result(30) for member in group]
+        may_end.release()
+        assert (returned, last.result(30), began.acquire(timeout=0)) == ([None] * 5, None, False)

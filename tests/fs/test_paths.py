@@ -230,6 +230,7 @@ def refuse_folders(real, code):
 @pytest.mark.posix("fsync of its own")
 def test_fsync_stands_in_where_a_full_sync_is_not_supported(path, monkeypatch):
     synced = []
+    monkeypatch.setattr("sys.platform", "darwin")
     monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr("fcntl.fcntl", refuse(errno.ENOTSUP))
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append(os.fstat(fd).st_ino))

@@ -9,13 +9,14 @@ import sys
 import threading
 import weakref
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest import mock
 
 from lsmkv import fs, location
 from lsmkv.errors import CorruptionError, LockedError
 
 SECTOR_BYTES = 32  # small, so that even one short record can be torn in its middle
+AHEAD_BYTES = 300  # room for a few records and marks
 DEADLOCK_SECONDS = 60
 
 
@@ -25,9 +26,14 @@ class File:
     durable: bytes = b""
     clean_bytes: int = 0  # the system thinks that it has written this much, even if that failed
     memory: bytearray | None = None  # what `shared_words` has mapped
+    grown_bytes: int = 0  # zeros follow the data up to here
 
     def copy(self):
-        return File(self.data, self.durable, self.clean_bytes, self.memory and self.memory[:])
+        return replace(self, memory=self.memory and self.memory[:])
+
+    @property
+    def content(self):
+        return self.data.ljust(self.grown_bytes, b"\0")
 
     def sync(self):
         self.durable = self.durable[: self.clean_bytes].ljust(self.clean_bytes, b"\0")
@@ -49,6 +55,8 @@ class File:
                 junk = random.choice([bytes, random.randbytes])(size)
                 tail = tail[:start] + junk + tail[start + size :]
             data = data[: self.clean_bytes].ljust(self.clean_bytes, b"\0") + tail
+        if self.grown_bytes:
+            data = data.ljust(random.randint(0, self.grown_bytes), b"\0")
         return File(data, data, len(data))
 
 
@@ -177,11 +185,11 @@ class Folder(fs.Folder):
 
     def sizes(self):
         return self.disk.call(
-            "names", "", lambda: {name: len(f.data) for name, f in self._directory.files.items()}
+            "names", "", lambda: {n: len(f.content) for n, f in self._directory.files.items()}
         )
 
     def read(self, name):
-        return self.disk.call("read", name, lambda: self._file(name).data)
+        return self.disk.call("read", name, lambda: self._file(name).content)
 
     def open(self, name, *, immutable=True):
         return self.disk.call("open", name, lambda: Reader(self, name, self._file(name)))
@@ -193,13 +201,24 @@ class Folder(fs.Folder):
             elif exclusive:
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), self.path_of(name))
             file = self._file(name)
-            file.data, file.clean_bytes = b"", 0
+            file.data, file.clean_bytes, file.grown_bytes = b"", 0, 0
             return Writer(self.disk, name, file)
 
         return self.disk.call("create", name, effect)
 
+    def create_log(self, name):
+        """Every other log is grown ahead, as a file system may allow that or not."""
+        writer = self.create(name)
+        writer.grows_ahead = int(name.split(".")[0]) % 2 == 0
+        return writer
+
     def append_to(self, name):
-        return self.disk.call("open", name, lambda: Writer(self.disk, name, self._file(name)))
+        def effect():
+            file = self._file(name)
+            file.data = file.content  # the end of the file is past any zeros
+            return Writer(self.disk, name, file)
+
+        return self.disk.call("open", name, effect)
 
     def rename(self, old, new):
         self.disk.call(
@@ -297,27 +316,31 @@ class Reader:
 
     def __init__(self, folder, name, file):
         self.disk, self.name, self.file = folder.disk, name, file
-        self.path, self.size = folder.path_of(name), len(file.data)
+        self.path, self.size = folder.path_of(name), len(file.content)
 
     def read(self, start, end):
-        if not 0 <= start <= end <= min(self.size, len(self.file.data)):
+        if not 0 <= start <= end <= min(self.size, len(self.file.content)):
             raise CorruptionError("the file is cut short", self.path, self.size)
-        return self.disk.call("read", self.name, lambda: self.file.data[start:end])
+        return self.disk.call("read", self.name, lambda: self.file.content[start:end])
 
     def read_many(self, spans):
         return [self.read(*span) for span in spans]
 
     def read_from(self, offset):
-        return self.disk.call("read", self.name, lambda: self.file.data[offset:])
+        return self.disk.call("read", self.name, lambda: self.file.content[offset:])
 
 
 class Writer:
+    grows_ahead = False
+
     def __init__(self, disk, name, file):
         self.disk, self.name, self.file = disk, name, file
 
     def append(self, data):
         def write(part):
             self.file.data += bytes(part)
+            if self.grows_ahead and len(self.file.data) > self.file.grown_bytes:
+                self.file.grown_bytes = len(self.file.data) + AHEAD_BYTES
 
         self.disk.call(
             "append", self.name, lambda: write(data), lambda: write(data[: len(data) // 2])

@@ -65,7 +65,12 @@ def _record(data: bytes, record: log.Record) -> Region:
 def _gap(data: bytes, number: int, start: int) -> Region:
     """From a record that is not sound to the next one that is, or to the end."""
     end = _next_record(data, number, start + 1)
-    if end < len(data) or _claimed_end(data, start) <= len(data):
+    used_bytes = len(data.rstrip(b"\0")) if end == len(data) else len(data)
+    if used_bytes <= start:
+        summary = "zeros that were written ahead, for the next records"
+        return Region(start, end - start, "room", summary, (), [Field(data[start:], "zeros")])
+    claimed = _claimed_end(data, start)
+    if end < len(data) or claimed == len(data) or claimed < used_bytes:
         return regions.unreadable(data, start, end, "no sound record starts here")
     summary = "a write that had not finished; recovery drops it unless it had been synced"
     return Region(start, end - start, "torn tail", summary, (), [Field(data[start:], "torn")])
