@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 from reference import check_tree
+from systems import ON_WINDOWS
 
 import lsmkv
 
@@ -204,6 +205,9 @@ def test_four_processes_share_a_capped_store(memory_path):
     with lsmkv.open(path, shared=True, max_bytes=CAP) as db:
         with ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool:
             list(pool.map(put_shared, [path] * 4, range(4)))
+        if ON_WINDOWS:  # where the tables that this handle had open wait for another flush
+            db.put(*written[0])
+            db.flush()
         assert folder_bytes(path) <= 1.25 * CAP
         for pair in written:
             db.put(*pair)

@@ -1,6 +1,7 @@
 """`lsmkv.dask`: first in this process, then on a cluster of worker processes with an S3 server."""
 
 import ast
+import gc
 import inspect
 import os
 import pickle
@@ -244,6 +245,7 @@ def test_a_lost_table_is_damage_and_no_change_of_state(out):
     next(out.glob("*.sst")).unlink()
     with pytest.raises(lsmkv.CorruptionError, match="missing"):
         bag.compute()
+    gc.collect()  # the error is in a cycle, and on Windows its frames keep the folder from going
 
 
 def test_the_extras_are_imported_only_when_used_and_named_when_missing():
