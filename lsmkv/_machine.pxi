@@ -10,7 +10,10 @@ cdef extern from *:
     #if defined(__GNUC__) && defined(__SIZEOF_INT128__) && !defined(LSMKV_STANDARD_C)
     #define swap_bytes __builtin_bswap64
     #define leading_zeros __builtin_clzll
-    #define prefetch __builtin_prefetch
+    static inline void prefetch(const void *p) {
+        __builtin_prefetch(p);
+        __asm__ volatile("");  /* or GCC finds that a function of prefetches does nothing, and drops it */
+    }
     static inline uint64_t high_product(uint64_t a, uint64_t b) {
         return (uint64_t)(((unsigned __int128)a * b) >> 64);
     }
@@ -57,6 +60,12 @@ cdef extern from *:
     uint64_t swap_bytes(uint64_t x) noexcept nogil
     int leading_zeros(uint64_t x) noexcept nogil
     void prefetch(const void* p) noexcept nogil
+
+
+cdef inline void prefetch_all(const uint8_t* start, size_t size) noexcept nogil:
+    cdef size_t line
+    for line in range(size // 64 + 1):
+        prefetch(start + 64 * line)
 
 
 cdef struct Slice:

@@ -56,6 +56,8 @@ def _renumber(tree: Tree) -> Merge | None:
 def _relieve_fullest(tree: Tree) -> Merge | None:
     """Levels are sized from the bottom up, so the last one holds nine tenths of the data."""
     pressure, fullest = len(tree.level(0)) / LEVEL_0_RUNS, None
+    if tree.closing:  # reads may be all that follows, and each run of level 0 would slow them
+        pressure = max(pressure, _data_bytes(tree.level(0)) / tree.memtable_bytes)
     for run in tree.runs[len(tree.level(0)) : -1]:
         if run.entries < LONG_KEYS_TO_PUSH and len(run.tables[0].smallest) >= BOUND_BYTES:
             continue

@@ -19,9 +19,8 @@ cdef inline bint is_frame(Slice data, uint64_t offset) noexcept nogil:
 def unframe(data, uint64_t offset):
     cdef Pinned pinned = Pinned(data)
     cdef Slice frame = pinned.memory
-    cdef size_t size = frame.size - FRAME_BYTES, line
-    for line in range(min(frame.size, 4096) // 64):
-        prefetch(frame.data + 64 * line)
+    cdef size_t size = frame.size - FRAME_BYTES
+    prefetch_all(frame.data, min(frame.size, 4096))
     if is_frame(frame, offset):
         if frame.data[size] == 0:
             return data[:size]

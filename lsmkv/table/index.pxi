@@ -4,6 +4,8 @@ cdef enum:
     HEADER_BYTES = 20
     FAN_OUT = 8  # heads in one cache line
     MAX_TIERS = 12
+    KEYS_BYTES = 512  # about what a block's offsets and keys take
+    WHOLE_BLOCK_BYTES = 2560
 
 
 @cython.final
@@ -82,12 +84,6 @@ cdef class Heads:
         return low
 
 
-cdef inline void prefetch_keys(const uint8_t* block) noexcept nogil:
-    cdef size_t line
-    for line in range(8):
-        prefetch(block + 64 * line)
-
-
 @cython.final
 cdef class Index:
     cdef Pinned payload, pinned_mapping
@@ -144,14 +140,12 @@ cdef class Index:
     def block(self, size_t number):
         return self.fetch(*self.span(number))
 
-    cdef inline void expect(self, size_t number) noexcept nogil:
+    cdef inline void expect(self, size_t number, size_t most_bytes) noexcept nogil:
+        """Ask for the start of a block now, so that its parts are not awaited one by one."""
+        cdef size_t start
         if self.mapping.size and number < self.count:
-            prefetch_keys(self.mapping.data + (self.bounds[number] >> 1))
-
-    cdef inline void expect_entry(self, size_t number) noexcept nogil:
-        """Touch the block's end, which may lie in another page, while its keys are awaited."""
-        if self.mapping.size:
-            prefetch(self.mapping.data + (self.bounds[number + 1] >> 1) - FRAME_BYTES)
+            start = self.bounds[number] >> 1
+            prefetch_all(self.mapping.data + start, min((self.bounds[number + 1] >> 1) - start, most_bytes))
 
     cdef inline bint mapped_block(self, size_t number, Block* block) noexcept nogil:
         """Read a block in place. False leaves it, and the error if it is damaged, to `fetch`."""
@@ -159,10 +153,8 @@ cdef class Index:
             return False
         cdef uint64_t start = self.bounds[number] >> 1, end = self.bounds[number + 1] >> 1
         cdef Slice payload = slice_at(self.mapping.data + start, end - start - FRAME_BYTES)
-        cdef size_t line
         if not self.bounds[number] & 1:
-            for line in range(min(payload.size, 4096) // 64):
-                prefetch(payload.data + 64 * line)
+            self.expect(number, WHOLE_BLOCK_BYTES)
             if payload.data[payload.size] != 0 or not is_block(payload):
                 return False
             if not is_frame(slice_at(payload.data, end - start), start):

@@ -75,8 +75,7 @@ cdef class Lookup:
         if index.count == 0:
             return None
         cdef size_t number = min(index.heads.first_from(key), index.count - 1)
-        index.expect(number)
-        index.expect_entry(number)
+        index.expect(number, WHOLE_BLOCK_BYTES)
         self.counters.block_reads += 1
         owner = index.any_block(number, &block)
         if not find_in_block(&block, key, &entry):

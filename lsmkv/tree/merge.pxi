@@ -41,6 +41,7 @@ cdef inline bint extend(Growing* buffer, const void* data, size_t size) noexcept
 cdef inline void read_key(Cursor* cursor) noexcept nogil:
     cursor.key = piece_of(&cursor.block, cursor.row)
     cursor.head = head_of(cursor.key)
+    prefetch_all(entry_of(&cursor.block, cursor.row).data, 192)  # its entry, and the next
 
 
 @cython.final
@@ -247,7 +248,7 @@ cdef class Merger:
             cursor.row = 0 if self.direction > 0 else cursor.block.count - 1
             if cursor.block.count == 0:
                 return False
-            (<Index>cursor.index).expect(number + self.direction)
+            (<Index>cursor.index).expect(number + self.direction, KEYS_BYTES)
         read_key(cursor)
         return True
 
@@ -306,7 +307,7 @@ cdef class Merger:
         cursor.number = index.heads.first_from(key)
         if self.direction < 0:
             cursor.number = min(cursor.number, <Py_ssize_t>index.count - 1)
-        index.expect(cursor.number)
+        index.expect(cursor.number, WHOLE_BLOCK_BYTES)
         cursor.number -= self.direction
         return 0
 
