@@ -25,6 +25,7 @@ include "codec/keys.pxi"
 include "codec/values.pxi"
 
 include "fs/grown.pxi"
+include "fs/mapped.pxi"
 
 include "filters/probe.pxi"
 include "filters/core.pxi"
@@ -46,6 +47,7 @@ include "tree/runs.pxi"
 include "tree/sifting.pxi"
 include "tree/lookup.pxi"
 include "tree/buffers.pxi"
+include "tree/pieces.pxi"
 include "tree/merge.pxi"
 include "tree/view.pxi"
 

@@ -1,7 +1,7 @@
 """The only way that a store touches the file system.
 
 folder.py      `Folder`: all that the engine may ask. To follow the engine, read just this.
-local.py       the folder on a local disk, with its files.py, grown.py and locks.py
+local.py       the folder on a local disk, with its files.py, mapped.py, grown.py and locks.py
 descriptor.py  who closes an open file, and when
 posix.py       every call that differs between systems. windows.py has the same names.
 """

@@ -63,17 +63,6 @@ class LocalReader:
         return bytes(self.read(min(offset, self.size), self.size))
 
 
-class MappedReader(LocalReader):
-    """Reads with no system call and no copy, and holds no descriptor."""
-
-    def __init__(self, path: str, mapping: memoryview) -> None:
-        self.path, self.size = path, len(mapping)
-        self.mapping = self._bytes = mapping
-
-    def _read(self, start: int, end: int) -> memoryview:
-        return self._bytes[start:end]
-
-
 class DescriptorReader(LocalReader):
     """Reads with a system call, so a failing drive gives an exception and not SIGBUS."""
 

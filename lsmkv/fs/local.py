@@ -14,10 +14,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from lsmkv.fs import locks
 from lsmkv.fs.descriptor import Descriptor, fill_standard_streams
-from lsmkv.fs.files import DescriptorReader, LocalWriter, MappedReader, ReopeningReader
+from lsmkv.fs.files import DescriptorReader, LocalWriter, ReopeningReader
 from lsmkv.fs.folder import Folder, Lock, Mutex, ReadableFile, WritableFile
 from lsmkv.fs.grown import GrownFile
 from lsmkv.fs.host import system
+from lsmkv.fs.mapped import MappedReader
 
 T = TypeVar("T")
 

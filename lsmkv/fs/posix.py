@@ -17,6 +17,7 @@ from lsmkv.fs.descriptor import Descriptor
 assert sys.platform != "win32"
 
 MAP_FIXED = 0x10
+FETCH_BYTES = 128 << 10  # Linux may take no more in one hint
 EXT4, TMPFS = 0xEF53, 0x01021994
 SYNC_FILE_RANGE_WRITE = 2  # start, and do not wait: so any error is left for `fsync` to report
 
@@ -160,6 +161,22 @@ def map_ahead(fd: int, offset: int, size: int) -> memoryview:
 def _map_at(address: int | None, size: int, protection: int, fd: int, offset: int) -> None:
     if _libc.mmap(address, size, protection, mmap.MAP_SHARED | MAP_FIXED, fd, offset) != address:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def set_read_ahead(mapping: memoryview, is_on: bool) -> None:
+    _advise(mapping, mmap.MADV_NORMAL if is_on else mmap.MADV_RANDOM, 0, len(mapping))
+
+
+def fetch_pages(mapping: memoryview, start: int, end: int) -> None:
+    """Start to read these bytes from the disk, if they are not in memory."""
+    for at in range(start - start % mmap.PAGESIZE, end, FETCH_BYTES):
+        _advise(mapping, mmap.MADV_WILLNEED, at, min(FETCH_BYTES, end - at))
+
+
+def _advise(mapping: memoryview, advice: int, start: int, size: int) -> None:
+    if isinstance(mapping.obj, mmap.mmap):
+        with suppress(OSError):  # it is only a hint
+            mapping.obj.madvise(advice, start, size)
 
 
 def hand_over(fd: int, user: int, group: int) -> None:

@@ -203,5 +203,13 @@ def map_file(fd: int, size: int, writable: bool = False) -> memoryview:
     return memoryview(mmap.mmap(fd, size, access=access))
 
 
+def set_read_ahead(mapping: memoryview, is_on: bool) -> None:
+    """Windows reads only a few pages around a missing one."""
+
+
+def fetch_pages(mapping: memoryview, start: int, end: int) -> None:
+    """As read-ahead is never turned off, it needs no help."""
+
+
 def hand_over(fd: int, user: int, group: int) -> None:
     """A new file has the access list of its folder."""

@@ -4,7 +4,7 @@ The checksum covers the stored bytes, so damage is found before a decompressor s
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import lz4.block
 import zstandard
@@ -56,10 +56,30 @@ def unframe(data: Buffer, offset: int) -> Buffer:
         raise CorruptionError(f"the block does not decompress: {error}") from error
 
 
+def _reusing(make: Callable[[], Callable[[Buffer], bytes]]) -> Callable[[Buffer], bytes]:
+    """A zstd context costs more to make than a block to unpack, and serves one call at a time."""
+    idle: list[Callable[[Buffer], bytes]] = []
+
+    def call(data: Buffer) -> bytes:
+        try:
+            function = idle.pop()
+        except IndexError:
+            function = make()
+        result = function(data)
+        idle.append(function)
+        return result
+
+    return call
+
+
+_zstd_compress = _reusing(lambda: zstandard.ZstdCompressor().compress)
+_zstd_decompress = _reusing(lambda: zstandard.ZstdDecompressor().decompress)
+
+
 def _compress(payload: Buffer, codec: int) -> Buffer:
     if codec == LZ4:
         return bytes(lz4.block.compress(payload))
-    return zstandard.compress(payload)
+    return _zstd_compress(payload)
 
 
 def _decompress(stored: Buffer, codec: int) -> bytes:
@@ -70,7 +90,7 @@ def _decompress(stored: Buffer, codec: int) -> bytes:
             return bytes(lz4.block.decompress(stored))
     elif codec == ZSTD:
         if 0 <= zstandard.frame_content_size(stored) <= MAX_PAYLOAD_BYTES:
-            return zstandard.decompress(stored)
+            return _zstd_decompress(stored)
     else:
         raise ValueError(f"unknown codec {codec}")
     raise ValueError("its size is impossible")

@@ -90,7 +90,8 @@ cdef class Index:
     cdef Slice mapping
     cdef Heads heads
     cdef object fetch
-    cdef size_t count
+    cdef size_t count, last_read
+    cdef int64_t single_reads_left
     cdef uint64_t* bounds  # doubled, with the low bit set once the block there has been checked
 
     def __cinit__(self, payload, uint64_t data_end, mapping, fetch):
@@ -113,6 +114,7 @@ cdef class Index:
             self.pinned_mapping = Pinned(mapping)
             if data_end <= self.pinned_mapping.memory.size:
                 self.mapping = self.pinned_mapping.memory
+        self.single_reads_left = self.mapping.size // SEEK_BYTES
         self.heads = Heads()
         self.heads.build(rows)
         self.heads.beside = self.bounds
@@ -154,6 +156,9 @@ cdef class Index:
         cdef uint64_t start = self.bounds[number] >> 1, end = self.bounds[number + 1] >> 1
         cdef Slice payload = slice_at(self.mapping.data + start, end - start - FRAME_BYTES)
         if not self.bounds[number] & 1:
+            if self.single_reads_left > 0:
+                note_read(&self.single_reads_left, self.mapping, payload.size, number + 1 - self.last_read <= 2)
+                self.last_read = number
             self.expect(number, WHOLE_BLOCK_BYTES)
             if payload.data[payload.size] != 0 or not is_block(payload):
                 return False

@@ -29,7 +29,7 @@ from lsmkv.table.huge import HugeRow
 from lsmkv.table.layout import Footer, TableInfo
 
 # A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
-BLOCK_BYTES = {"none": 2048, "lz4": 2048, "zstd": 8192}
+BLOCK_BYTES = {"none": 2048, "lz4": 2048, "zstd": 4096}
 LARGE_ENTRY_BYTES = 32 << 10  # it gets a block to itself, so its neighbours are read without it
 EARLY_SYNC_BYTES = 1 << 20  # past this, the disk takes each chunk while the next one is merged
 

@@ -46,7 +46,7 @@ cdef inline void read_key(Cursor* cursor) noexcept nogil:
 
 @cython.final
 cdef class Merger:
-    cdef list sources  # for each run, its TableFinder or the iterator of its blocks
+    cdef list sources  # for each run, its TableFinder or Piece, or the iterator of its blocks
     cdef list owners  # for each run, what keeps its present block alive
     cdef object last_owner
     cdef bytes start, stop
@@ -284,6 +284,8 @@ cdef class Merger:
             self.cursors[i].in_tables = isinstance(run, TableFinder)
             if self.cursors[i].in_tables and (<TableFinder>run).in_place:
                 self.aim(&self.cursors[i], <TableFinder>run)
+            elif isinstance(run, HotPiece) and self.direction > 0:
+                self.cursors[i].number = (<HotPiece>run).first_block_from(slice_of(self.start)) - 1
             else:
                 self.sources[i] = iter(run.blocks(self.start, self.stop, self.direction < 0))
         for i in range(count):
@@ -328,6 +330,13 @@ cdef class Merger:
     cdef bint load_next_block(self, Cursor* cursor) except -1:
         cdef Pinned owner
         source = self.sources[cursor.rank]
+        if isinstance(source, HotPiece):  # which keeps its blocks alive
+            cursor.number += 1
+            if cursor.number >= len((<HotPiece>source)._blocks):
+                return False
+            cursor.block = block_over(slice_of(<bytes?>(<HotPiece>source)._blocks[cursor.number]))
+            prefetch_all(cursor.block.data, min(cursor.block.size, 2 * KEYS_BYTES))
+            return True
         if not isinstance(source, TableFinder):
             block = next(source, None)
             if block is None:

@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from lsmkv._twins import hot_methods
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
 from lsmkv.table.block import key_at, row_count
 from lsmkv.table.ranges import Ranges
@@ -23,6 +24,7 @@ RANGE_BYTES = 64  # what a deleted range counts for in the size of a piece
 LONG_AGO = -math.inf
 
 
+@hot_methods
 class Piece:
     """A sorted run in memory, made by merging `runs`.
 

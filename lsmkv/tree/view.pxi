@@ -1,4 +1,5 @@
-# The hot methods of `View`: a scan of tables alone. Memtables and deletes go to the plain version.
+# The hot methods of `View`: a scan of tables, and of memtables that are sorted already. Range
+# tombstones, gaps and the sorting go to the plain version.
 
 cdef enum:
     PATIENCE_ROWS = 64
@@ -25,20 +26,39 @@ cdef class HotView:
         mergers.view, mergers.start, mergers.stop, mergers.reverse = self, start, stop, reverse
         return mergers
 
-    cdef Merger merger_of_tables(self, bytes start, bytes stop, bint reverse):
+    cdef Merger usual_merger(self, bytes start, bytes stop, bint reverse):
         version = self.version
-        if self._published is None or self._published.sequence or version.frozen:
+        cdef list runs = []
+        if self._published is None or version.has_range_tombstones:
             return None
-        if version.has_range_tombstones or (<HotMemtable?>version.memtable).pieces:
+        if not self.add_pieces(runs, version.memtable, self._published):
             return None
-        runs, lengths = version.runs, version.prefix_lengths
+        for frozen in <tuple?>version.frozen:
+            if not self.add_pieces(runs, frozen, (<HotMemtable?>frozen).published):
+                return None
+        runs += <tuple?>version.runs
+        lengths = version.prefix_lengths
         if lengths:
-            runs = sifted(runs, start, stop, lengths)
+            runs = list(sifted(runs, start, stop, lengths))
         cdef Merger merger = Merger.__new__(
             Merger, runs, start, stop, reverse, self.now, False, PATIENCE_ROWS, version.counters
         )
         merger.peeked = merger.next_row()
         return merger if merger.skipped < GAP_STEPS else None
+
+    @cython.final
+    cdef inline bint add_pieces(self, list runs, HotMemtable memtable, Published published) except -1:
+        """Whether they hold just the rows that this view sees, and no range."""
+        cdef tuple pieces = memtable.pieces
+        if not pieces:
+            return published.sequence == 0
+        if (<HotPiece?>pieces[0]).end != published.sequence or (<HotPiece>pieces[0]).not_before > self.now:
+            return False
+        for piece in pieces:
+            if (<HotPiece?>piece).has_ranges:
+                return False
+        runs += pieces
+        return True
 
 
 @cython.final
@@ -57,7 +77,7 @@ cdef class Mergers:
     def __next__(self):
         if self.rest is None:
             if self.first is None:
-                self.first = self.view.merger_of_tables(self.start, self.stop, self.reverse)
+                self.first = self.view.usual_merger(self.start, self.stop, self.reverse)
                 if self.first is not None:
                     return self.first
             elif not self.first.gave_up:

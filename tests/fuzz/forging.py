@@ -7,7 +7,7 @@ from lsmkv.codec.envelope import wrap
 from lsmkv.codec.hashing import checksum
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
 from lsmkv.fs import Folder
-from lsmkv.fs.files import MappedReader
+from lsmkv.fs.mapped import MappedReader
 from lsmkv.table import layout
 from lsmkv.table.cache import BlockCache
 from lsmkv.table.frame import CHECKSUM
