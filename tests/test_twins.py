@@ -21,12 +21,13 @@ from lsmkv.codec.spaces import ALL_KEYS, NamedSpace
 from lsmkv.codec.values import encode_value
 from lsmkv.engine.log_format import batch_record, mark_record
 from lsmkv.engine.status import State, Status
-from lsmkv.table.block import pack_block, sort_rows
+from lsmkv.table.block import pack_block, sort_rows, unpack_block
 from lsmkv.table.frame import LZ4, NONE, ZSTD, frame
 from lsmkv.table.layout import HEADER_BYTES
 from lsmkv.table.writer import LARGE_ENTRY_BYTES
 from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.memtable_view import sort_memtable
+from lsmkv.tree.pieces import Piece
 from lsmkv.tree.runs import BlockRun
 
 kernels = pytest.importorskip("lsmkv._kernels") if lsmkv.compiled else None
@@ -198,6 +199,32 @@ def test_runs_merge_alike(runs, start, stop, keep_dead, size):
     for span in (start, stop), (BEFORE_ALL, AFTER_ALL * 99):
         for reverse in False, True:
             agree("Merger", partial(merge, span=span, reverse=reverse))
+
+
+class Fleeting(bytearray):
+    """A block that is wiped when it is let go, as memory may be."""
+
+    def __del__(self):
+        self[:] = bytes(len(self))
+
+
+class FleetingRun:
+    def __init__(self, block):
+        self.rows = list(zip(*unpack_block(block), strict=True))
+
+    def blocks(self, start, stop, reverse):
+        return (Fleeting(pack_block([key], [entry])) for key, entry in self.rows)
+
+
+@given(st.lists(st.tuples(blocks, st.booleans()), max_size=4), st.integers(1, 2000))
+def test_rows_that_are_taken_outlive_their_blocks(chosen, size):
+    runs = [Piece([BlockRun(b)], 0, 0) if kept else FleetingRun(b) for b, kept in chosen]
+
+    def take_all(merger_type):
+        merger = merger_type(runs, BEFORE_ALL, AFTER_ALL * 99, False, 100.0, False)
+        return list(iter(partial(merger.take, size), None))
+
+    agree("Merger", take_all)
 
 
 @given(st.lists(st.tuples(damaged(keys.map(encode_key)), entries), max_size=4), st.integers(1, 3))

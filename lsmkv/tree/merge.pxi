@@ -20,6 +20,10 @@ cdef struct Cursor:
     Py_ssize_t table, number
     bint in_tables  # and not in a memtable, whose blocks are no reads
 
+cdef struct Taken:  # a row of the block that `take` is making
+    const uint8_t* places[2]  # of its key and its entry
+    uint32_t sizes[2]
+
 cdef struct Growing:
     uint8_t* data
     size_t size, capacity
@@ -60,7 +64,8 @@ cdef class Merger:
     cdef size_t size
     cdef Slice key, entry  # the present row
     cdef uint64_t head
-    cdef Growing sizes, keys, entries
+    cdef Growing taken, copies  # the first `copied` rows are in `copies`, as their blocks are gone
+    cdef size_t copied
     cdef readonly size_t skipped
     cdef size_t patience, stop_at
     cdef bint gave_up
@@ -84,9 +89,8 @@ cdef class Merger:
 
     def __dealloc__(self):
         free(self.cursors)
-        free(self.sizes.data)
-        free(self.keys.data)
-        free(self.entries.data)
+        free(self.taken.data)
+        free(self.copies.data)
 
     def __iter__(self):
         return self
@@ -110,12 +114,12 @@ cdef class Merger:
         cdef int state = STALLED
         cdef bint has_room = True
         self.peeked = self.next_row()  # refuses a second thread before the buffers are touched
-        self.sizes.size = self.keys.size = self.entries.size = 0
+        self.taken.size = self.copies.size = self.copied = 0
         while state == STALLED:
             self.peeked = self.next_row()
             if not self.peeked:
                 break
-            if self.entry.size >= HUGE_ENTRY_BYTES and self.sizes.size == 0:
+            if self.entry.size >= HUGE_ENTRY_BYTES and self.taken.size == 0:
                 return self.lone_row()
             self.busy = True
             if size_bytes >= LONG_STRIDE_BYTES and self.strides_far():
@@ -126,7 +130,7 @@ cdef class Merger:
             self.busy = False
         if not has_room:
             raise MemoryError
-        return self.gathered() if self.sizes.size else None
+        return self.gathered() if self.taken.size else None
 
     cdef bytes lone_row(self):
         """The present row as a block, made without the buffers."""
@@ -148,7 +152,7 @@ cdef class Merger:
         return True
 
     cdef int gather(self, Py_ssize_t* wanted, bint* has_room) noexcept nogil:
-        cdef uint32_t[2] sizes
+        cdef Taken row
         cdef int state
         while True:
             state = self.step()
@@ -157,18 +161,34 @@ cdef class Merger:
             if self.entry.size >= HUGE_ENTRY_BYTES:
                 self.peeked = True
                 return AT_ROW
-            sizes[0], sizes[1] = self.key.size, self.entry.size
-            has_room[0] = (
-                extend(&self.keys, self.key.data, self.key.size)
-                and extend(&self.entries, self.entry.data, self.entry.size)
-                and extend(&self.sizes, sizes, 8)
-            )
+            row.places[0], row.places[1] = self.key.data, self.entry.data
+            row.sizes[0], row.sizes[1] = self.key.size, self.entry.size
+            has_room[0] = extend(&self.taken, &row, sizeof(Taken))
             wanted[0] -= 8 + self.key.size + self.entry.size
             if wanted[0] <= 0 or not has_room[0]:
                 return AT_ROW
 
+    cdef bint copy_taken(self) noexcept:
+        """Copy the rows out of their blocks, as one of those is about to be let go."""
+        cdef Taken* rows = <Taken*>self.taken.data
+        cdef size_t side
+        while self.copied < self.taken.size // sizeof(Taken):
+            for side in range(2):
+                if not extend(&self.copies, rows[self.copied].places[side], rows[self.copied].sizes[side]):
+                    return False
+            self.copied += 1
+        return True
+
     cdef bytes gathered(self):
-        cdef bytes block = blank_block(4 + self.sizes.size + self.keys.size + self.entries.size)
+        cdef Taken* rows = <Taken*>self.taken.data
+        cdef const uint8_t* copy = self.copies.data
+        cdef size_t size = 4, i
+        for i in range(self.taken.size // sizeof(Taken)):
+            size += 8 + <size_t>rows[i].sizes[0] + rows[i].sizes[1]
+            if i < self.copied and copy != NULL:
+                rows[i].places[0], rows[i].places[1] = copy, copy + rows[i].sizes[0]
+                copy = rows[i].places[1] + rows[i].sizes[1]
+        cdef bytes block = blank_block(size)
         cdef uint8_t* out = inside(block)
         if PyBytes_GET_SIZE(block) < LONG_STRIDE_BYTES:
             self.assemble(out)
@@ -177,18 +197,15 @@ cdef class Merger:
             with nogil:
                 self.assemble(out)
             self.busy = False
+        self.taken.size = 0
         return block
 
     cdef void assemble(self, uint8_t* out) noexcept nogil:
-        cdef size_t count = self.sizes.size // 8, at = 8 * count + 4, side, i
-        if self.keys.size:
-            memcpy(out + at, self.keys.data, self.keys.size)
-        if self.entries.size:
-            memcpy(out + at + self.keys.size, self.entries.data, self.entries.size)
+        cdef Taken* rows = <Taken*>self.taken.data
+        cdef size_t count = self.taken.size // sizeof(Taken), at = 8 * count + 4, side, i
         for side in range(2):
             for i in range(count):
-                store32(out + 4 * (side * count + i), at)
-                at += (<uint32_t*>self.sizes.data)[2 * i + side]
+                at = put_piece(out, side * count + i, at, slice_at(rows[i].places[side], rows[i].sizes[side]))
         store32(out + 8 * count, at)
 
     cdef inline bint next_row(self) except -1:
@@ -269,6 +286,8 @@ cdef class Merger:
     cdef int unstall(self) except -1:
         if not self.started:
             return self.begin()
+        if self.owners[self.heap[0].rank] is not None and not self.copy_taken():
+            raise MemoryError
         if not self.enter_next_block(self.heap[0]):
             self.size -= 1
             self.heap[0] = self.heap[self.size]
