@@ -10,6 +10,7 @@ cdef struct StoredRow:
     const uint8_t* key  # the entry follows it, or the address of a huge one
     uint32_t key_size, entry_size
     uint32_t older  # the number of the row that it replaced, plus 1
+    bint is_range_delete  # so that a sort need not visit every entry with the GIL held
 
 cdef struct Bucket:
     uint32_t key_hash  # Python's own, which is seeded: no choice of keys can crowd the table
@@ -128,7 +129,7 @@ cdef class Rows:
         memcpy(copy, key.data, key.size)
         memcpy(copy + key.size, stored.data, stored.size)
         cdef Bucket* bucket = self.bucket_of(key, key_hash)
-        self.rows[self.total] = StoredRow(copy, key.size, entry.size, bucket.newest)
+        self.rows[self.total] = StoredRow(copy, key.size, entry.size, bucket.newest, is_range_delete(entry))
         self.total += 1
         if not is_range_delete(entry):
             self.distinct += bucket.newest == 0
@@ -157,7 +158,7 @@ cdef class Rows:
         cdef bytes scratch = blank_bytes(2 * size * sizeof(Slice) + 8)
         cdef Slice* keys = <Slice*>inside(scratch)
         for i in range(first, end):
-            if not is_range_delete(entry_of_row(&self.rows[i])):
+            if not self.rows[i].is_range_delete:
                 keys[count], keys[size + count] = key_of_row(&self.rows[i]), entry_of_row(&self.rows[i])
                 if self.rows[i].entry_size >= HUGE_ENTRY_BYTES and not keep_huge:
                     keys[size + count] = slice_at(<const uint8_t*>b"\x00", 1)
