@@ -75,7 +75,7 @@ class Tree(NamedTuple):
 
     runs: tuple[Run, ...]
     memtable_bytes: int
-    closing: bool = False  # `close` is waiting, so leave out what can be put off
+    closing: bool = False  # `close` is waiting: put off what does not speed up reads
 
     @property
     def depth(self) -> int:

@@ -25,7 +25,7 @@ class Leveled:
     """`compaction="leveled"`: the fewest runs and the least space, for the most writing."""
 
     def choose(self, tree: Tree) -> Merge | None:
-        return _one_run_a_level(tree) or _renumber(tree) or _relieve_fullest(tree)
+        return _one_run_a_level(tree) or _renumber(tree) or _relieve_fullest(tree) or _tidy(tree)
 
 
 def _one_run_a_level(tree: Tree) -> Merge | None:
@@ -56,8 +56,6 @@ def _renumber(tree: Tree) -> Merge | None:
 def _relieve_fullest(tree: Tree) -> Merge | None:
     """Levels are sized from the bottom up, so the last one holds nine tenths of the data."""
     pressure, fullest = len(tree.level(0)) / LEVEL_0_RUNS, None
-    if tree.closing:  # reads may be all that follows, and each run of level 0 would slow them
-        pressure = max(pressure, _data_bytes(tree.level(0)) / tree.memtable_bytes)
     for run in tree.runs[len(tree.level(0)) : -1]:
         if run.entries < LONG_KEYS_TO_PUSH and len(run.tables[0].smallest) >= BOUND_BYTES:
             continue
@@ -77,14 +75,25 @@ def _relieve_fullest(tree: Tree) -> Merge | None:
     return push_down(tree, [min(fullest.tables, key=cost)], "level is full")
 
 
+def _tidy(tree: Tree) -> Merge | None:
+    """After `close`, reads may be all that follows, and each run of level 0 would slow them."""
+    return _send_level_0_down(tree, tree.memtable_bytes, "closing") if tree.closing else None
+
+
+def _send_level_0_down(tree: Tree, least_bytes: float, reason: str) -> Merge | None:
+    """None if level 0 holds too little to rewrite the next level for."""
+    tables = [table for run in tree.level(0) for table in run.tables]
+    if (size := _data_bytes(tables)) < least_bytes:
+        return None
+    merge = push_down(tree, tables, reason)
+    return merge if size * 2 * LEVEL_RATIO >= _data_bytes(merge.tables) else None
+
+
 def _relieve_level_0(tree: Tree) -> Merge:
-    runs = tree.level(0)
-    merge = push_down(tree, [table for run in runs for table in run.tables], "level 0 is full")
-    size, rewritten = _data_bytes(runs), _data_bytes(merge.tables)
-    if size * 8 >= tree.memtable_bytes and size * 2 * LEVEL_RATIO >= rewritten:
+    if merge := _send_level_0_down(tree, tree.memtable_bytes / 8, "level 0 is full"):
         return merge
-    # Too little to rewrite a level for, as after "open, put, close": merge the small runs only.
-    count = 2
+    # Its runs are small, as after "open, put, close". Merge them only with each other.
+    runs, count = tree.level(0), 2
     while count < len(runs) and runs[count].data_bytes <= 2 * _data_bytes(runs[:count]):
         count += 1
     return Merge(runs[:count], 0, "level 0 has small runs")

@@ -11,7 +11,7 @@ from lsmkv.fs.host import system
 
 PAGE_BYTES = 4096
 SEEK_BYTES = 64 << 10  # a drive reads about this much more in the time that it takes to find a page
-IN_ORDER_WEIGHT = 16  # a read that follows on from the last is likely to be part of a scan
+IN_ORDER_WEIGHT = 16  # a read next to the last one is likely to be part of a scan
 
 
 class MappedReader(LocalReader):
@@ -20,7 +20,7 @@ class MappedReader(LocalReader):
     def __init__(self, path: str, mapping: memoryview) -> None:
         self.path, self.size = path, len(mapping)
         self.mapping = self._bytes = mapping
-        self._single_reads_left, self._last_end = self.size // SEEK_BYTES, 0
+        self._single_reads_left, self._last_span = self.size // SEEK_BYTES, (0, 0)
         if self._single_reads_left:
             system.set_read_ahead(mapping, False)
 
@@ -32,7 +32,8 @@ class MappedReader(LocalReader):
     def _note_read(self, start: int, end: int) -> None:
         if end - start > PAGE_BYTES:
             system.fetch_pages(self._bytes, start, end)  # at once, and not one by one
-        self._single_reads_left -= IN_ORDER_WEIGHT if start == self._last_end else 1
-        self._last_end = end
+        in_order = start == self._last_span[1] or end == self._last_span[0]
+        self._single_reads_left -= IN_ORDER_WEIGHT if in_order else 1
+        self._last_span = start, end
         if self._single_reads_left <= 0:
             system.set_read_ahead(self._bytes, True)

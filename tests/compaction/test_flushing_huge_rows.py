@@ -11,7 +11,6 @@ from lsmkv.codec.entries import TOMBSTONE
 from lsmkv.compaction.huge import huge_rows
 from lsmkv.engine import flush
 from lsmkv.engine.log_format import batch_parts, batch_record
-from lsmkv.fs.files import LocalWriter
 from lsmkv.table.block import HUGE_ENTRY_BYTES
 from lsmkv.tree.memtable import Memtable
 from lsmkv.tree.memtable_view import sort_memtable
@@ -85,18 +84,21 @@ def test_a_row_that_was_never_published_changes_nothing():
 
 @pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
 @pytest.mark.parametrize("failing_part", range(4))
+@pytest.mark.parametrize("mmap", [True, False])
 def test_a_record_that_fails_between_its_parts_is_cut_off(
-    open_store, monkeypatch, failing_part, error
+    open_store, monkeypatch, failing_part, error, mmap
 ):
-    db, parts, append = open_store(background=False), count(), LocalWriter.append
+    db, parts = open_store(background=False, mmap=mmap), count()
     db["before"] = 1
+    kind = type(db._engine._log._active.file)
+    append = kind.append
 
     def append_or_fail(file, data):
         if next(parts) == failing_part:
             raise error
         append(file, data)
 
-    monkeypatch.setattr(LocalWriter, "append", append_or_fail)
+    monkeypatch.setattr(kind, "append", append_or_fail)
     with pytest.raises(error):
         db.update({"huge": HUGE, "small": 2})
     db["later"] = 3

@@ -82,6 +82,20 @@ def test_close_relieves_a_level_only_if_it_holds_four_times_its_target():
     assert reason(run(1, table(11, "hp", 42_000))) == "level is full"
 
 
+def test_close_sends_level_0_down_if_it_holds_a_memtable():
+    def inputs(sizes):
+        young = [run(0, table(n, entries=size)) for n, size in enumerate(sizes)]
+        shape = [*young, run(1, table(11, entries=2 * full))]
+        assert decide(*shape) is None
+        plan = next_compaction(shape, SETTINGS, 0, closing=True)
+        return plan and numbers(plan.inputs)
+
+    full = SETTINGS.memtable_bytes // table(0, entries=1).data_bytes + 1
+    assert inputs([full // 2, full // 2 + 1]) == [[0], [1], [11]]
+    assert inputs([full // 3, full // 3]) is None
+    assert inputs([full]) == [[0], [11]]
+
+
 def test_a_table_that_overlaps_nothing_moves_unless_its_filter_is_too_rich():
     for bits, moves in (10, True), (17, False):
         middle = run(1, table(11, "z~", 20_000, filter_bits=bits * 20_000))

@@ -4,9 +4,12 @@ import errno
 import os
 import random
 import shutil
+from contextlib import suppress
+from itertools import count
 
 import pytest
 from trials.children import in_child
+from trials.simulation import interrupted
 
 import lsmkv
 from lsmkv.cli import main
@@ -28,9 +31,9 @@ def path(memory_path):
     return memory_path
 
 
-def filled(path, count=2000, **options):
+def filled(path, keys=2000, **options):
     db = lsmkv.open(path / "db", **options)
-    for key in range(count):
+    for key in range(keys):
         db[key] = VALUE
     return db
 
@@ -81,12 +84,12 @@ def test_a_full_disk_is_an_error_and_the_last_bytes_are_still_used(path):
         import resource
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-        db, count = filled(path, 0), 0
+        db, key = filled(path, 0), 0
         with pytest.raises(OSError) as raised:
-            for count in range(1000):
-                db[count] = VALUE
-        assert raised.value.errno == errno.EFBIG and count > 100_000 // 140
-        assert list(lsmkv.open(path / "db", readonly=True)) == list(range(count))
+            for key in range(1000):
+                db[key] = VALUE
+        assert raised.value.errno == errno.EFBIG and key > 100_000 // 140
+        assert list(lsmkv.open(path / "db", readonly=True)) == list(range(key))
 
     in_child(fill_the_disk)
 
@@ -162,3 +165,19 @@ def test_a_synced_put_is_in_the_file_when_it_is_synced_and_a_mark_follows(path, 
         assert first.endswith(b"first") and second.endswith(b"second")
         mark = (1).to_bytes(8, "little") + len(first).to_bytes(8, "little")
         assert second[len(first) + 13 :].startswith(mark)
+
+
+def test_ctrl_c_at_each_place_of_growing_the_log_loses_nothing(path):
+    large = bytes(SMALL_BYTES + 1)  # it is written past the zeros, so the next put grows the file
+    with filled(path, 0) as db:
+        for chosen in count():
+            db[chosen] = large
+            places = count()
+            with suppress(KeyboardInterrupt):
+                interrupted(lambda: db.put("last", 1), lambda _: next(places) == chosen)  # noqa: B023
+                break
+            db["later"] = chosen
+            with lsmkv.open(path / "db", readonly=True) as reader:
+                assert dict(reader) == dict(db)
+            db.flush()
+    assert chosen > 10

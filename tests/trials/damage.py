@@ -7,9 +7,12 @@ from random import Random
 
 import lsmkv
 
+from .processes import growing_short_logs
+
 KEYS = range(600)
 
 
+@growing_short_logs
 def build(path, random, closed):
     """A store of several levels, with every kind of entry. Returns its pairs and its files."""
     compression = random.choice(["none", "lz4", "zstd"])

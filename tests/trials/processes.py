@@ -6,12 +6,17 @@ import time
 from collections import Counter
 from itertools import count, islice
 from random import Random
+from unittest import mock
 
 import lsmkv
+from lsmkv.fs import grown
 
 from .children import KILLED, Child, shared_number
 from .simulation import check
 from .writes import random_write
+
+# The logs of a trial are short, and would never be grown ahead and mapped.
+growing_short_logs = mock.patch.object(grown, "SMALL_BYTES", 300)
 
 
 def random_options(random):
@@ -33,6 +38,7 @@ def writes_from(state, seed):
         state = write.after
 
 
+@growing_short_logs
 def write_for_ever(path, state, seed, returned):
     random = Random(seed)
     db = lsmkv.open(path, **random_options(random))
@@ -68,6 +74,7 @@ def kill_trial(seed, path, kills=10):
     return counts
 
 
+@growing_short_logs
 def signal_trial(seed, path, signals=50):
     """Real signals, which raise KeyboardInterrupt as Ctrl-C does, wherever a write is."""
     random, state, counts = Random(seed), {}, Counter()
@@ -117,6 +124,7 @@ def ring_at(moment):
     return [("moment", moment), *((key, b"%40d" % key) for key in keys)]
 
 
+@growing_short_logs
 def write_ring(path, options, returned):
     db = lsmkv.open(path, **options)
     for moment in count(1):
@@ -124,6 +132,8 @@ def write_ring(path, options, returned):
             batch[moment], batch["moment"] = b"%40d" % moment, moment
             batch.delete(moment - RING_KEYS)
         returned[0] = moment
+        if moment % 7 == 0:
+            db.sync()
         if moment % 500 == 0:
             db.compact()
 
