@@ -41,7 +41,7 @@ class Writer:
         self._full_bytes = 0  # where a memtable is full. 0 sends the first write to `_make_room`.
 
     def write(self, batch: WriteBatch) -> None:
-        """One atomic write. O(1) a row, and at most one system call as a rule."""
+        """One atomic write. O(1) a row."""
         self._write_lock.run(self.append, batch)
 
     def exclusively(self, work: Callable[..., T], *arguments: Any) -> T:

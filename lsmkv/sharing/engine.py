@@ -82,7 +82,8 @@ class SharedEngine(Engine):
                     raise
                 time.sleep(POLL_SECONDS)
         self._versions.latest()
-        startup.save_settings(self.options, self._versions)
+        if startup.save_settings(self.options, self._versions):
+            self._scheduler.finish_jobs()  # so that the store is within its new cap
         self._is_member = True
         if self.options.background:
             self._scheduler.start_workers(self._events.deliver)
@@ -191,8 +192,7 @@ class SharedEngine(Engine):
         super()._unlock_folder()
         self._folder_lock = None
         if self._board is not None:
-            self._board.close()
-            self._versions._words = self._board.words
+            self._versions.leave_board()
 
     def _after_fork(self) -> None:
         """The parent's parts end here, with whatever they were doing. The child gets its own."""

@@ -152,6 +152,10 @@ class SharedVersionSet(VersionSet):
         self._locks.manifest.run_in_process(self._version_lock.run, self._close)
         self._log_file = None
 
+    def leave_board(self) -> None:
+        self._board.close()
+        self._words = self._board.words  # now a copy, so the file is no longer mapped
+
 
 def _if_settled(count: int) -> int:
     """While a change is under way, the files can change with no sign on the board."""

@@ -260,3 +260,15 @@ def test_a_transaction_stays_with_the_parent(join):
         tx["a"] = 1
         in_child(child)
     assert db["a"] == 1
+
+
+def test_a_handle_that_joins_with_a_new_cap_is_within_it_when_open_returns(join, memory_path):
+    def table_bytes():
+        return sum(table.stat().st_size for table in (memory_path / "db").glob("*.sst"))
+
+    first = join()
+    for key in range(1000):
+        first[key] = bytes(200)
+    assert table_bytes() > 200_000
+    join(max_bytes=100_000)
+    assert table_bytes() <= 100_000 and 999 in first
