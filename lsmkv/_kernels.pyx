@@ -16,7 +16,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memchr, memcmp, memcpy, memset
 
-from lsmkv._twins import PLAIN
+from lsmkv._twins import PLAIN, USED
 from lsmkv.errors import CorruptionError
 
 include "_machine.pxi"

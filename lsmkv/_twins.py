@@ -2,7 +2,8 @@
 
 Plain Python is the specification. A function or class marked `@twin` has a Cython version of the
 same name in the `.pxi` file beside it, which gives the same results faster. A class marked
-`@hot_methods` has such versions of a few of its methods. When you read the source, ignore both.
+`@hot_methods` has such versions of a few of its methods. When you read the source, ignore these
+marks, and `@used_by_twins` too.
 """
 
 import os
@@ -16,6 +17,10 @@ C = TypeVar("C", bound=type[Any])
 
 # The plain versions by name. Kernels hand them the rare cases, and tests compare the two.
 PLAIN: dict[str, Any] = {}
+
+# What else the kernels make or call. They cannot import it: at their own import it does not exist
+# yet, and a first use may come from a finalizer at exit, when imports fail.
+USED: dict[str, Any] = {}
 
 
 def _load_kernels() -> ModuleType | None:
@@ -41,6 +46,11 @@ def twin(plain: T) -> T:
     return plain if _kernels is None else getattr(_kernels, plain.__name__)
 
 
+def used_by_twins(definition: T) -> T:
+    USED[definition.__name__] = definition
+    return definition
+
+
 def hot_methods(plain: C) -> C:
     """Let the kernel class `Hot<name>` override some methods of `plain`, and hold some fields."""
     PLAIN[plain.__name__] = plain
@@ -49,4 +59,4 @@ def hot_methods(plain: C) -> C:
     bases = getattr(_kernels, f"Hot{plain.__name__}"), plain
     names = {name: getattr(plain, name) for name in ("__module__", "__qualname__", "__doc__")}
     metaclass: Any = type(plain)
-    return cast(C, metaclass(plain.__name__, bases, names))
+    return cast(C, used_by_twins(metaclass(plain.__name__, bases, names)))

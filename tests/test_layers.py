@@ -33,6 +33,14 @@ def test_no_layer_imports_one_above_it(layer):
     assert [(file, name) for file, name in found if f"{name}.".startswith(above)] == []
 
 
+def test_no_kernel_imports_inside_a_function():
+    """A finalizer may make the first call as the interpreter exits, when imports fail."""
+    sources = {path.name: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.pxi")}
+    assert "wal.pxi" in sources
+    late = re.compile(r"^ +(from \S+ )?import ", re.MULTILINE)
+    assert [name for name, source in sources.items() if late.search(source)] == []
+
+
 def module_name(path):
     return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
         ".__init__"

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any, Protocol
 from uuid import UUID
 
-from lsmkv._twins import twin
+from lsmkv._twins import twin, used_by_twins
 from lsmkv.codec import arrays
 from lsmkv.codec.entries import DEADLINE, EXPIRING
 from lsmkv.codec.extensions import pack_extended, pack_plain, unpack_extended, unpack_plain
@@ -153,6 +153,7 @@ def decode_value(entry: bytes, serializer: Serializer | None) -> Any:
         raise CorruptionError("malformed value") from error
 
 
+@used_by_twins
 def buffer_of(entry: Buffer) -> memoryview:
     """The `bytes` value in `entry`, as a read-only view of it."""
     start = DEADLINE.size if entry[:1] == EXPIRING else 0

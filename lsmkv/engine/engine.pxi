@@ -28,7 +28,7 @@ cdef class HotEngine:
     cdef inline HotView new_view(self):
         global view_class
         if view_class is None:
-            from lsmkv.tree.view import View as view_class
+            view_class = USED["View"]
         cdef HotView view = HotView.__new__(view_class)
         view.look_at(self.current_version())
         return view

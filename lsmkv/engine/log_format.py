@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lsmkv._twins import twin
+from lsmkv._twins import twin, used_by_twins
 from lsmkv.codec.envelope import ENVELOPE_BYTES, unwrap, wrap
 from lsmkv.codec.hashing import Buffer, checksum, checksummer
 from lsmkv.errors import CorruptionError
@@ -31,6 +31,7 @@ MARK = struct.Struct("<QQ")  # all logs are durable up to this offset of the log
 MARK_SIGN = LENGTH_AND_KIND.pack(MARK.size, SYNC_MARK)
 
 
+@used_by_twins
 class Position(NamedTuple):
     """A place in the series of logs. Positions compare in the order of the writes."""
 
@@ -125,7 +126,9 @@ def last_mark(data: bytes, number: int, base: int, about: int) -> Position:
     Marks are searched for, as they may lie beyond damage. O(bytes).
     """
     sign = MARK_SIGN + about.to_bytes(8, "little")
-    end = data.rfind(sign[0]) + len(sign)  # a search for one byte passes quickly over zeros
+    # The file may end in many zeros. A search for one byte passes over them far more quickly.
+    first_byte = sign[:1]
+    end = data.rfind(first_byte) + len(sign)
     while (found := data.rfind(sign, CHECKSUM.size, end)) >= 0:
         if record := read_record(data, number, found - CHECKSUM.size, base):
             return Position(*MARK.unpack(record.payload))

@@ -49,5 +49,5 @@ cdef object position_class = None  # looked up at first use, as it is made after
 cdef position_at(uint64_t number, uint64_t offset):
     global position_class
     if position_class is None:
-        from lsmkv.engine.log_format import Position as position_class
+        position_class = USED["Position"]
     return (<object>tuple).__new__(position_class, (number, offset))

@@ -53,7 +53,7 @@ cdef inline HotWriteBatch batch_of_one(bytes key, bytes entry):
         spare_batch, batch.keys[0], batch.entries[0] = None, key, entry
         return batch
     if batch_class is None:
-        from lsmkv.engine.write_batch import WriteBatch as batch_class
+        batch_class = USED["WriteBatch"]
     batch = HotWriteBatch.__new__(batch_class)
     batch.keys, batch.entries = [key], [entry]
     return batch

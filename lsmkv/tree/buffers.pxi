@@ -21,7 +21,5 @@ cpdef object find_buffer(Lookup lookup, bytes key, now=None):
     if is_dead(entry, 0 if tag_at == 0 else time.time() if now is None else now):
         return None
     if tag_at >= entry.size or entry.data[tag_at] != VALUE_BYTES:
-        from lsmkv.codec.values import buffer_of
-
-        return buffer_of(view[first : first + entry.size])
+        return USED["buffer_of"](view[first : first + entry.size])
     return view[first + tag_at + 1 : first + entry.size]

@@ -16,7 +16,7 @@ cpdef sifted(runs, bytes start, bytes stop, lengths):
     if start is None or stop is None:
         raise TypeError("the bounds must be bytes")
     for length in lengths:
-        prefix = length and PLAIN["shared_prefix"](start, stop, length)
+        prefix = length and USED["shared_prefix"](start, stop, length)
         if prefix:
             prefix_hash = hash_of(slice_of(<bytes?>prefix))
             runs = [

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from lsmkv._twins import PLAIN, twin
+from lsmkv._twins import twin
 from lsmkv.codec.hashing import hash_key
 from lsmkv.table.filters.prefixes import shared_prefix
 from lsmkv.table.reader import Table
 from lsmkv.tree.runs import SortedRun, TableRun
-
-PLAIN["shared_prefix"] = shared_prefix  # the twin of `sifted` calls it too
 
 
 @twin

@@ -99,6 +99,24 @@ def test_a_finalizer_may_close_the_store_as_the_interpreter_exits(run, open_stor
     assert open_store()[1] == 1
 
 
+@pytest.mark.parametrize("call", ["put(2, 2)", "sync()", "scan()", "get_buffer(1)"])
+def test_a_finalizer_may_be_the_first_to_use_a_call_as_the_interpreter_exits(run, tmp_path, call):
+    run(f"""
+        import lsmkv, os
+        class Cache:
+            def __del__(self, write=os.write, expected=TypeError):
+                try:
+                    self.db.{call}
+                except expected:  # of `get_buffer`, as the value is no `bytes`
+                    pass
+                write(self.result, b"done")
+        cache = Cache()
+        cache.db, cache.result = lsmkv.open("db"), os.open("result", os.O_CREAT | os.O_WRONLY)
+        cache.db.update({{1: 1}})
+    """)
+    assert (tmp_path / "result").read_text() == "done"
+
+
 @pytest.mark.parametrize("early", ["lsmkv", "os"], ids=["imported first", "patched first"])
 def test_a_store_works_under_gevent(run, open_store, early):
     pytest.importorskip("gevent")

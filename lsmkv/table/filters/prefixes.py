@@ -10,6 +10,7 @@ from array import array
 from bisect import bisect_left
 from typing import Any, NamedTuple
 
+from lsmkv._twins import used_by_twins
 from lsmkv.codec.hashing import Buffer, hash_key
 from lsmkv.codec.keys import MAX_KEY_BYTES, decode_key, key_range
 from lsmkv.errors import CorruptionError
@@ -64,6 +65,7 @@ def hash_prefixes(rows: bytes, length: int) -> bytes:
     return hashes.tobytes()
 
 
+@used_by_twins
 def shared_prefix(start: bytes, stop: bytes, length: int) -> bytes | None:
     """The encoded prefix that all keys from `start` up to `stop` have, if the bounds show one."""
     for key in start, start[:-1]:  # a bound is mostly a key, or the place just after one
