@@ -35,9 +35,11 @@ class LogReader:
         end = self._read(manifest, logs)
         synced = Position(manifest.first_log, manifest.log_synced_bytes)
         synced = max(synced, _last_mark_after(end, logs))
-        # Look twice: a live writer may have made that mark just now, after records that were not
-        # there at the first look.
-        if end < synced and (end := self._read(manifest, logs)) < synced:
+        if end < synced:
+            # Look again: a live writer may have made that mark just now, after records that were
+            # not there at the first look.
+            end = self._read(manifest, logs)
+        if end < synced:
             self.forget()
             raise self._damage_at(end, logs)
         return self._memtables
@@ -65,11 +67,15 @@ class LogReader:
 
     def _damage_at(self, end: Position, logs: Logs) -> CorruptionError:
         file, following = logs.get(end.number), logs.get(end.number + 1)
-        is_whole = file is not None and file.size == end.offset > 0
+        is_whole = file is not None and end.offset > 0 and _only_zeros_from(end.offset, file)
         if is_whole and following and previous_bytes(following, end.number + 1) is None:
             end = Position(end.number + 1, 0)  # the damage is in the next file's header
         reason = "a synced record is not sound" if end.number in logs else "the file is missing"
         return CorruptionError(reason, self._folder.path_of(log_name(end.number)), end.offset)
+
+
+def _only_zeros_from(offset: int, file: ReadableFile) -> bool:
+    return offset <= file.size and not bytes(file.read(offset, file.size)).strip(b"\0")
 
 
 def previous_bytes(file: ReadableFile | None, number: int) -> int | None:

@@ -14,6 +14,7 @@ from trials.simulation import interrupted
 import lsmkv
 from lsmkv.cli import main
 from lsmkv.engine import log_reader
+from lsmkv.engine.log_format import RECORD_HEAD_BYTES
 from lsmkv.engine.log_reader import LogReader
 from lsmkv.fs import LocalFolder, grown
 from lsmkv.fs.grown import MOST_AHEAD_BYTES, SMALL_BYTES, GrownFile
@@ -105,6 +106,20 @@ def test_damage_before_a_sync_mark_is_not_taken_for_the_zeros(path):
         lsmkv.open(path / "copy")
 
 
+def test_damage_to_a_header_names_its_file_and_not_the_log_before_it(path):
+    with filled(path, memtable_bytes=200_000, keys=0, background=False) as db:
+        db._engine._scheduler.wake = lambda: None  # so that both logs stay
+        for key in range(1200):
+            db[key] = VALUE
+        db.sync()
+        shutil.copytree(path / "db", path / "copy")
+    first, second = sorted((path / "copy").glob("*.wal"))
+    assert first.read_bytes().endswith(bytes(100))
+    second.write_bytes(b"?" + second.read_bytes()[1:])
+    with pytest.raises(lsmkv.CorruptionError, match=second.name):
+        lsmkv.open(path / "copy")
+
+
 def test_a_sync_during_a_refresh_is_not_taken_for_damage(path, monkeypatch):
     def write_first(end, logs, search=log_reader._last_mark_after):
         db["late"] = 1
@@ -147,6 +162,17 @@ def test_dump_names_what_follows_the_last_record(path, capsys, torn_bytes, name)
     (path / "000001.wal").write_bytes(cut.ljust(len(data), b"\0"))
     assert main(["dump", str(path / "000001.wal")]) == 0
     assert name in capsys.readouterr().out
+
+
+def test_dump_takes_a_record_whose_head_was_not_yet_copied_for_a_torn_tail(path, capsys):
+    with filled(path, 200) as db:
+        start = len(log_of(path / "db").read_bytes().rstrip(b"\0"))
+        db["last"] = VALUE
+        data = bytearray(log_of(path / "db").read_bytes())
+    data[start : start + RECORD_HEAD_BYTES] = bytes(RECORD_HEAD_BYTES)
+    (path / "000001.wal").write_bytes(data)
+    assert main(["dump", str(path / "000001.wal")]) == 0
+    assert "torn tail" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("mmap", [True, False])

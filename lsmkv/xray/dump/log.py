@@ -70,7 +70,10 @@ def _gap(data: bytes, number: int, start: int) -> Region:
         summary = "zeros that were written ahead, for the next records"
         return Region(start, end - start, "room", summary, (), [Field(data[start:], "zeros")])
     claimed = _claimed_end(data, start)
-    if end < len(data) or claimed == len(data) or claimed < used_bytes:
+    # A record that is copied over zeros may get its head last.
+    has_no_head = used_bytes < len(data) and claimed == start + log.RECORD_HEAD_BYTES
+    is_cut_short = claimed >= used_bytes and claimed != len(data)
+    if end < len(data) or not (has_no_head or is_cut_short):
         return regions.unreadable(data, start, end, "no sound record starts here")
     summary = "a write that had not finished; recovery drops it unless it had been synced"
     return Region(start, end - start, "torn tail", summary, (), [Field(data[start:], "torn")])
