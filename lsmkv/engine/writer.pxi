@@ -55,11 +55,14 @@ cdef class HotWriter:
             and self._log.is_at(memtable.number, memtable.published.log_bytes)
         )
 
+    def sync_writes(self):
+        self.sync_writes_so_far()
+
     cdef int sync_writes_so_far(self) except -1:
         cdef HotMemtable memtable = self._versions.current.memtable
         cdef HotLock group = self._group_lock
         wanted = memtable.number, memtable.published.log_bytes
-        entered = group.enter()
+        entered = group.enter() if self._status.can_write else None
         if entered is None:
             PLAIN["Writer"].sync_writes(self)
             return 0

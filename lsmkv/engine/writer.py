@@ -151,8 +151,14 @@ class Writer:
         self._sync_lock.run(self._sync)
 
     def sync_writes(self) -> None:
-        """`sync` after a write, as a group commit: the first of a group syncs for them all."""
+        """`sync` after a write, as a group commit: one fsync serves many threads.
+
+        Threads that come during an fsync queue at one lock, and so form a group. The first of them
+        syncs, and the others then find their writes durable. Each sync starts a new queue, so that
+        they do not wait behind a later thread's fsync.
+        """
         wanted = _end_of(self._versions.memtable)
+        self._status.check_writable()  # a closed store has no memtable that could say how far
         self._group_lock.run(lambda: None if self._log.is_durable(wanted) else self.sync())
 
     def _sync(self) -> None:

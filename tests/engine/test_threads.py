@@ -205,3 +205,17 @@ def test_puts_that_come_during_one_sync_share_the_next_and_do_not_wait_for_a_thi
         returned = [member.result(30) for member in group]
         may_end.release()
         assert (returned, last.result(30), began.acquire(timeout=0)) == ([None] * 5, None, False)
+
+
+@pytest.mark.twins
+def test_a_synced_put_is_not_acknowledged_after_a_close_that_failed():
+    with Disk().mounted() as disk:
+        db = lsmkv.open(PATH, background=False)
+        db["synced"] = 1
+        db.sync()
+        db["not synced"], writer = 2, db._engine._writer
+        disk.watch = lambda call, name: "before" if name.endswith(".sst") else None
+        with pytest.raises(OSError):
+            db.close()  # as another thread might, between a put's write and its sync
+        with pytest.raises(lsmkv.ClosedError):
+            writer.sync_writes()
