@@ -184,7 +184,7 @@ class Engine:
                 self._scheduler.wake()
 
     def close(self) -> None:
-        """Flush, and do the compactions that cannot wait. A closed store has no log to replay."""
+        """Flush, and compact as far as that helps later reads. A closed store has no log."""
         if not self._locks.held_for_ever():
             self._locks.write.run(self._close)
             self._scheduler.dismiss_workers()

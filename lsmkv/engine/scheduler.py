@@ -19,6 +19,7 @@ from lsmkv.engine.status import Status
 from lsmkv.engine.version_set import VersionSet
 from lsmkv.engine.wal import WriteAheadLog
 from lsmkv.engine.worker import Worker
+from lsmkv.fs import is_disk_full
 
 T = TypeVar("T")
 
@@ -51,7 +52,7 @@ class Scheduler:
             self.finish_jobs()
 
     def begin_closing(self) -> None:
-        """Leave out the compactions that can wait, from now on."""
+        """From now on, do the compactions that speed up reads, and leave those that can wait."""
         self._is_closing = True
 
     def finish_jobs(self) -> None:
@@ -103,7 +104,12 @@ class Scheduler:
 
     def compact_once(self, progress: Progress = no_progress) -> bool:
         """Do the most pressing compaction. False if there is none."""
-        return self._run(self._compaction_lock, self._compact, progress)
+        try:
+            return self._run(self._compaction_lock, self._compact, progress)
+        except OSError as error:
+            if self._is_closing and is_disk_full(error):
+                return False  # no write depends on it, so it is left to the next writer
+            raise
 
     def _compact(self, progress: Progress) -> bool:
         steps = self._planner.next_steps(self._versions.manifest, time.time(), self._is_closing)

@@ -1,6 +1,7 @@
 """What an engine does as it opens for writing: make the store, or recover from any crash."""
 
-import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from lsmkv.engine.options import Options
@@ -8,7 +9,7 @@ from lsmkv.engine.recovery import no_store
 from lsmkv.engine.scheduler import Scheduler
 from lsmkv.engine.version_edit import VersionEdit
 from lsmkv.engine.version_set import VersionSet
-from lsmkv.fs import Folder
+from lsmkv.fs import Folder, is_disk_full
 from lsmkv.tree.manifest import Manifest, find_manifest, write_manifest
 from lsmkv.tree.settings import Settings
 
@@ -33,16 +34,23 @@ def recover_as_writer(
     versions.take_over()
     has_crashed = bool(versions.current.frozen)
     has_new_cap = save_settings(options, versions)
-    try:
+    with despite_a_full_disk():
         versions.settle()
         scheduler.flush_up_to(versions.memtable.number)
         if has_new_cap:
             scheduler.finish_jobs()  # so that the store is within the cap when `open` returns
+        return has_crashed
+    return False
+
+
+@contextmanager
+def despite_a_full_disk() -> Iterator[None]:
+    """The store opens all the same, so that it can be read. Each write tries the jobs again."""
+    try:
+        yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_disk_full(error):
             raise
-        return False  # the store opens all the same, and each write tries the flush again
-    return has_crashed
 
 
 def save_settings(options: Options, versions: VersionSet) -> bool:

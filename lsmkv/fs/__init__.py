@@ -6,7 +6,7 @@ descriptor.py  who closes an open file, and when
 posix.py       every call that differs between systems. windows.py has the same names.
 """
 
-from lsmkv.fs.files import LocalWriter
+from lsmkv.fs.files import LocalWriter, is_disk_full
 from lsmkv.fs.folder import UNFINISHED, Folder, Lock, Mutex, ReadableFile, WritableFile
 from lsmkv.fs.local import LocalFolder
 
@@ -19,4 +19,5 @@ __all__ = [
     "Mutex",
     "ReadableFile",
     "WritableFile",
+    "is_disk_full",
 ]

@@ -1,5 +1,6 @@
 """Open files on a local disk."""
 
+import errno
 import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -11,6 +12,10 @@ from lsmkv.fs.host import system
 T = TypeVar("T")
 
 FIRST_READ_BYTES = 64 << 10  # enough for most manifests, and for what a log has lately gained
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 class LocalWriter(Descriptor):

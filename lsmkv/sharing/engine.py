@@ -83,7 +83,8 @@ class SharedEngine(Engine):
                 time.sleep(POLL_SECONDS)
         self._versions.latest()
         if startup.save_settings(self.options, self._versions):
-            self._scheduler.finish_jobs()  # so that the store is within its new cap
+            with startup.despite_a_full_disk():
+                self._scheduler.finish_jobs()  # so that the store is within its new cap
         self._is_member = True
         if self.options.background:
             self._scheduler.start_workers(self._events.deliver)

@@ -165,6 +165,25 @@ def test_a_manifest_that_fails_after_its_effect_loses_no_file(disk, call, name, 
     assert all(found == {0: 0, 1: 1, 2: 2} for found in contents_after_power_cuts(disk))
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_close_leaves_a_compaction_that_the_disk_has_no_room_for(disk, shared):
+    def tables():
+        return {name for name in disk.directories[PATH].files if name.endswith(".sst")}
+
+    db = lsmkv.open(PATH, background=False, memtable_bytes=1 << 16, shared=shared)
+    for value in b"a", b"b":
+        db.update(dict.fromkeys(range(400), value * 90))
+        db.flush()
+    before = tables()
+    disk.watch = lambda call, name: "midway" if call == "append" and ".sst" in name else None
+    db.close()
+    assert tables() == before
+    disk.watch = lambda call, name: None
+    with lsmkv.open(PATH, background=False) as db:
+        assert dict(db) == dict.fromkeys(range(400), b"b" * 90)
+    assert not tables() & before  # so the first `close` did have a compaction to do
+
+
 def test_jobs_that_keep_failing_pile_up_no_tables(disk):
     db = lsmkv.open(PATH, background=False)
     db[1] = 1

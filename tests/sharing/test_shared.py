@@ -191,6 +191,16 @@ def test_a_crashed_store_opens_on_a_full_disk():
         assert list(lsmkv.open(PATH, readonly=True)) == ["a", "b"]
 
 
+def test_a_handle_with_a_new_cap_joins_on_a_full_disk():
+    with Disk().mounted() as disk:
+        first = lsmkv.open(PATH, shared=True, background=False)
+        first["a"] = 1
+        disk.watch = lambda call, name: "before" if name.endswith(".sst") else None
+        with pytest.raises(OSError):
+            first.flush()
+        assert lsmkv.open(PATH, shared=True, background=False, max_bytes=1 << 30)["a"] == 1
+
+
 def test_a_read_that_interrupts_the_catching_up_sees_every_write():
     with Disk().mounted() as disk:
         first, second = (lsmkv.open(PATH, shared=True, background=False) for _ in range(2))
