@@ -12,6 +12,9 @@ from lsmkv.tree.shape import LEVEL_RATIO, depth_for
 
 LEVEL_0_RUNS = 4  # level 0 is full when it has this many
 
+# Level 0 goes down only in a merge that rewrites at most this many times its size.
+MOST_REWRITTEN = 2 * LEVEL_RATIO
+
 # A level is one run however full it is, so relieving it speeds up no read. `close` leaves that to
 # the next writer, unless the level holds this many times its target.
 CLOSING_SLACK = 4
@@ -86,7 +89,7 @@ def _send_level_0_down(tree: Tree, least_bytes: float, reason: str) -> Merge | N
     if (size := _data_bytes(tables)) < least_bytes:
         return None
     merge = push_down(tree, tables, reason)
-    return merge if size * 2 * LEVEL_RATIO >= _data_bytes(merge.tables) else None
+    return merge if _data_bytes(merge.tables) <= MOST_REWRITTEN * size else None
 
 
 def _relieve_level_0(tree: Tree) -> Merge:

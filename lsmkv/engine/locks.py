@@ -115,10 +115,19 @@ class Locks:
 
     def __init__(self, holders: Holders | None = None) -> None:
         self._holders = holders or Holders()
-        groups, others = [self._make(Rank.GROUP) for _ in range(3)], [*map(self._make, Rank)][1:]
-        self.sync, self.write, self.flush, self.compaction, self.manifest, self.version = others
-        self.groups = cycle(groups)  # while one group is synced, one is leaving and one gathers
-        self._all = groups + others
+        self._all: list[Lock] = []
+        # While one group is synced, the one before it is leaving and the next one gathers.
+        self.groups = cycle([self._add(Rank.GROUP) for _ in range(3)])
+        self.sync = self._add(Rank.SYNC)
+        self.write = self._add(Rank.WRITE)
+        self.flush = self._add(Rank.FLUSH)
+        self.compaction = self._add(Rank.COMPACTION)
+        self.manifest = self._add(Rank.MANIFEST)
+        self.version = self._add(Rank.VERSION)
+
+    def _add(self, rank: Rank) -> Lock:
+        self._all.append(self._make(rank))
+        return self._all[-1]
 
     def _make(self, rank: Rank) -> Lock:
         return Lock(rank, self._holders)

@@ -25,18 +25,23 @@ _ZEROS = memoryview(bytes(MOST_AHEAD_BYTES))
 
 @hot_methods
 class GrownFile:
-    """A `WritableFile` for one writer. Readers find zeros after what it has appended."""
+    """A `WritableFile` for one writer. Readers find zeros after what it has appended.
+
+    records ... | zeros ... |
+               _end        _zeros_end, which is `_copies_end` too while the mapping is in use
+    """
 
     def __init__(self, file: LocalWriter) -> None:
         self._file = file
         self._end = 0  # of what has been appended
         self._zeros_end = 0
-        self._copies_end = 0  # an append that ends by here goes through the mapping
+        self._copies_end = 0  # an append that ends by here is copied into the mapping; 0 for none
         self._span_start, self._span = 0, memoryview(bytearray())
 
     def append(self, data: bytes | memoryview) -> None:
         end = self._end + len(data)
-        if end > self._zeros_end and len(data) <= SMALL_BYTES <= self._end:
+        is_worth_growing = self._end >= SMALL_BYTES and len(data) <= SMALL_BYTES
+        if end > self._zeros_end and is_worth_growing:
             with suppress(OSError):  # the record itself may still fit on the disk
                 self._grow()
         if end <= self._copies_end:
@@ -48,9 +53,9 @@ class GrownFile:
     def _grow(self) -> None:
         start, ahead = max(self._end, self._zeros_end), min(self._end, MOST_AHEAD_BYTES)
         self._write_at(_ZEROS[:ahead], start)
-        self._zeros_end, self._copies_end = start + ahead, 0
+        self._zeros_end, self._copies_end = start + ahead, 0  # no copies, if the mapping fails
         if self._zeros_end > self._span_start + len(self._span):
-            first = self._end - self._end % MOST_AHEAD_BYTES
+            first = self._end - self._end % MOST_AHEAD_BYTES  # a mapping must start at a page
             self._span_start, self._span = first, system.map_ahead(self._file.fd, first, SPAN_BYTES)
         self._copies_end = self._zeros_end
 

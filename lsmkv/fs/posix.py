@@ -152,6 +152,7 @@ def map_file(fd: int, size: int, writable: bool = False) -> memoryview:
 
 def map_ahead(fd: int, offset: int, size: int) -> memoryview:
     """Map a part of a file for writing. It may reach past the end, which `mmap.mmap` refuses."""
+    # The file is mapped over plain memory of that size, whose owner unmaps it after the last use.
     owner = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     address = ctypes.addressof(ctypes.c_char.from_buffer(owner))
     _map_at(address, size, mmap.PROT_READ | mmap.PROT_WRITE, fd, offset)
