@@ -280,5 +280,9 @@ def test_a_handle_that_joins_with_a_new_cap_is_within_it_when_open_returns(join,
     for key in range(1000):
         first[key] = bytes(200)
     assert table_bytes() > 200_000
-    join(max_bytes=100_000)
+    second = join(max_bytes=100_000)
+    assert sum(level.bytes for level in second.stats().levels) <= 100_000
+    if ON_WINDOWS:  # where the files stay while the first handle has them open
+        assert 999 in first
+        second.close()
     assert table_bytes() <= 100_000 and 999 in first
