@@ -119,7 +119,7 @@ def _replace_file(path: str, write: Callable[[BinaryIO], None]) -> None:
     folder = os.path.dirname(path)
     temporary = os.path.join(folder, f".filter-{os.urandom(8).hex()}.tmp")
     try:
-        with open(temporary, "xb") as file:
+        with open(temporary, "xb", buffering=4096) as file:  # Python 3.14 would take 128 KiB
             if mode is not None:
                 os.chmod(temporary, stat.S_IMODE(mode))
             write(file)

@@ -113,8 +113,7 @@ def _own_name(store: Any, function: Any) -> str:
 
     The place alone is not enough: lambdas share one, as do the functions that one factory makes.
     """
-    owner = getattr(function, "__self__", None)
-    if not inspect.isroutine(function) or not isinstance(owner, types.ModuleType | None):
+    if not _is_plain_function(function):
         raise TypeError(f"memoize needs a name= for {function!r}, which is not a plain function")
     objects: list[Any] = []
     text = "\n".join(_describe(function, objects, set()))
@@ -133,6 +132,15 @@ def _own_name(store: Any, function: Any) -> str:
         stacklevel=4,
     )
     return f"{name}:{secrets.token_hex(8)}"
+
+
+def _is_plain_function(thing: Any) -> bool:
+    """A bound method and a `partial` are not: they carry arguments that their names leave out."""
+    owner = getattr(thing, "__self__", None)
+    is_bound = isinstance(thing, functools.partial) or not isinstance(
+        owner, types.ModuleType | None
+    )
+    return inspect.isroutine(thing) and hasattr(thing, "__qualname__") and not is_bound
 
 
 def _captured_digest(name: str, objects: list[Any]) -> bytes:

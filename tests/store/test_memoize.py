@@ -148,7 +148,11 @@ def test_two_views_of_one_namespace_keep_functions_apart(db):
 
 
 def test_what_cannot_be_told_apart_is_refused(db):
-    for callable_object in functools.partial(max, 1), "text".count:
+    class Descriptor:  # which `inspect` counts as a routine, like a `partial` from Python 3.14
+        __call__ = __get__ = max
+
+    named_partial = functools.update_wrapper(functools.partial(max, 1), max)
+    for callable_object in functools.partial(max, 1), named_partial, Descriptor(), "text".count:
         with pytest.raises(TypeError, match="name="):
             db.memoize()(callable_object)
     with pytest.raises(TypeError, match="argument 'x'"):
