@@ -16,6 +16,7 @@ import random
 import uuid
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from functools import partial
 from itertools import accumulate
 from operator import itemgetter
@@ -86,7 +87,11 @@ def build(
     )
     check_serializer(serializer)
     folder = publishing.begin(location.open_folder(destination, storage_options=storage_options))
+    with closing(folder):  # Dask keeps its errors, and Windows deletes no folder that is open
+        return _build(bag, folder, settings, serializer)
 
+
+def _build(bag: Bag, folder: fs.Folder, settings: Settings, serializer: Serializer | None) -> int:
     chunks = bag.map_partitions(partial(sort_partition, uuid.uuid4().hex, serializer)).persist()
     samples: list[Sample] = chunks.map(sample_chunk).compute()
     range_bytes = shapes.table_bytes(sum(sample.size_bytes for sample in samples), settings)
