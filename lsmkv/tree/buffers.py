@@ -1,6 +1,5 @@
 """A lookup that returns a view of a value where it lies, and not a copy."""
 
-import copy
 from bisect import bisect_left
 from functools import partial
 
@@ -14,8 +13,8 @@ from lsmkv.tree.lookup import Lookup
 @twin
 def find_buffer(lookup: Lookup, key: bytes, now: float | None = None) -> memoryview | None:
     """The `bytes` value of `key`, or None. The view keeps the memory under it alive."""
-    in_place = copy.copy(lookup)
-    in_place.search_block = _search_in_place  # type: ignore[assignment]  # a view passes for bytes
+    in_place = object.__new__(type(lookup))  # `copy.copy` imports, which fails as Python exits
+    vars(in_place).update(vars(lookup), search_block=_search_in_place)
     entry = in_place.find(key, now)
     return None if entry is None else buffer_of(entry)
 

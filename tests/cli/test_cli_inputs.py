@@ -118,12 +118,13 @@ def test_arrays_and_tuple_keys(load, text, options, expected):
 
 def test_an_array_on_one_line_is_streamed(run):
     with lsmkv.open("db", memtable_bytes=100_000):
-        Path("big.json").write_text(json.dumps([{"id": n, "x": "x" * 5000} for n in range(4000)]))
+        rows = [{"id": n, "x": "x" * 5000} for n in range(12_000)]
+        Path("big.json").write_text(json.dumps(rows))
     run("load", "db", os.devnull)  # so that imports do not count
     tracemalloc.start()
     try:
-        assert run("load", "db", "big.json", "--key", "id")[1] == "db: read 4,000 rows\n"
-        assert tracemalloc.get_traced_memory()[1] < Path("big.json").stat().st_size / 2
+        assert run("load", "db", "big.json", "--key", "id")[1] == "db: read 12,000 rows\n"
+        assert tracemalloc.get_traced_memory()[1] < Path("big.json").stat().st_size / 4
     finally:
         tracemalloc.stop()
 
