@@ -67,7 +67,8 @@ class Holders:
         """Raise if this thread may not take the lock of this rank."""
         if self.ranks.get(self.thread_id(), 0) >= rank:
             raise RuntimeError(INTERRUPTED)
-        if self.holds and rank <= Rank.WRITE and any(map(Hold.is_here, tuple(self.holds))):
+        # Other threads change `holds`. With no GIL, `copy` is one step, and `tuple` is not.
+        if self.holds and rank <= Rank.WRITE and any(map(Hold.is_here, self.holds.copy())):
             raise RuntimeError(IN_TRANSACTION)
 
 

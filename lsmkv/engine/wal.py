@@ -74,7 +74,7 @@ class WriteAheadLog:
 
     def forget_before(self, number: int) -> None:
         """Close the files whose memtables have been flushed."""
-        for old in list(self._files):
+        for old in self._files.copy():
             if old < number:
                 self._files.pop(old, None)
 

@@ -13,7 +13,7 @@ from trials.simulation import PATH
 
 import lsmkv
 from lsmkv.compaction.planner import MAX_RUNS_PER_LEVEL
-from lsmkv.engine.locks import Rank
+from lsmkv.engine.locks import Hold, Locks, Rank
 from lsmkv.engine.worker import Worker
 
 THREADS = 4
@@ -86,6 +86,22 @@ def test_readers_never_see_half_a_write_nor_an_older_one_after_a_newer(db, call)
     db.update(dict.fromkeys(range(15), 0))
     read_during(write, read)
     assert seen[-1] == 99
+
+
+def test_the_lock_order_is_checked_while_other_threads_begin_and_end_transactions():
+    """With no GIL, the list of transactions can change in the middle of any call that walks it."""
+    locks = Locks()
+
+    def work(number):
+        for _ in range(100_000 if number else 20_000):
+            if number:
+                locks.check_may_write()
+            else:
+                locks.write.take_for(hold := Hold())
+                hold.release()
+        return locks.held_by_this_thread()
+
+    assert together(work) == [False] * THREADS
 
 
 def test_transactions_lose_no_increment(db):
