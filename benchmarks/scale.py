@@ -73,6 +73,9 @@ def _read(open_db, path, count):
     def seek(key):
         return db.seek(key, SEEK_ROWS)
 
+    def hits(name):
+        each_chunk(name, reads, (0, count), db.get, lambda keys, found: found == values_of(keys))
+
     def all_start_there(keys, answers):
         return all(
             data.check_rows(rows, key) and rows[0][0] == key
@@ -82,9 +85,9 @@ def _read(open_db, path, count):
     db = open_db(path)
     gc.disable()  # the answers are kept to be checked, and would keep the collector busy
     with peak_memory(results, "reading"):
-        each_chunk(
-            "get, present", reads, (0, count), db.get, lambda k, found: found == values_of(k)
-        )
+        before = process.io_counters().read_bytes  # a system may drop idle pages in a long load
+        hits("get, present")
+        results["read from the disk for them (bytes)"] = process.io_counters().read_bytes - before
         each_chunk(
             "get, absent", reads, (count, 2 * count), db.get, lambda _, found: not any(found)
         )
@@ -92,6 +95,7 @@ def _read(open_db, path, count):
             rows = sum(1 for _ in db.scan())
         assert rows == count
         assert data.check_rows(islice(db.scan(), CHECKED_ROWS)) == min(count, CHECKED_ROWS)
+        hits("get, present, after the scan")
         each_chunk("seek, then 20 rows", SEEKS, (0, count), seek, all_start_there)
     results["open files"] = process.num_fds() - files
     mapped = [each.path for each in process.memory_maps()]
