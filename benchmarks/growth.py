@@ -130,14 +130,18 @@ def large_value(path, megabytes):
 
 
 def recovery(pattern, cut_bytes, path, size):
-    """Open a copy of a live store, whose log has `size` values of 10 KB, less `cut_bytes`."""
+    """Open a copy of a live store, whose log has `size` values of 10 KB, less `cut_bytes`.
+
+    A log may be grown ahead of its records, so the bytes are cut from before its last zeros.
+    """
     with lsmkv.open(path / "live", memtable_bytes=1 << 30) as db:
         for key in range(size):
             db[key] = pattern * 2000
         shutil.copytree(path / "live", path / "crashed")
     (log,) = (path / "crashed").glob("*.wal")
-    with log.open("r+b") as file:
-        file.truncate(log.stat().st_size - cut_bytes)
+    whole = log.read_bytes()
+    end = len(whole.rstrip(b"\0"))
+    log.write_bytes(whole[: end - cut_bytes] + whole[end:])
     with cpu_time() as spent:
         db = lsmkv.open(path / "crashed", readonly=True)
     with db:
