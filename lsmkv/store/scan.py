@@ -70,6 +70,7 @@ class Scan:
             raise
         except BaseException as error:
             self._error = error
+            del self  # the traceback keeps this frame: a cycle would leave the tables mapped
             raise
 
     def _count(self) -> int:

@@ -1,7 +1,9 @@
 """Real files that were cut, flipped or deleted, and a real limit on their size."""
 
 import errno
+import gc
 import signal
+import weakref
 from random import Random
 
 import pytest
@@ -170,3 +172,26 @@ def test_a_compaction_that_meets_a_file_size_limit_keeps_its_inputs_and_leaves_n
         assert list(db.values()) == [bytes(2000)] * 3
 
     in_child(work)
+
+
+@pytest.mark.twins
+def test_the_error_of_a_scan_is_freed_without_the_collector(path):
+    """Its traceback keeps the table mapped, and Windows cannot delete a mapped file."""
+    with lsmkv.open(path) as db:
+        db["key"] = "a value to damage"
+    (table,) = path.glob("*.sst")
+    table.write_bytes(table.read_bytes().replace(b"to damage", b"is ruined"))
+    errors = weakref.WeakSet()
+    gc.disable()
+    try:
+        with lsmkv.open(path) as db:
+            try:
+                next(db.scan())
+            except lsmkv.CorruptionError as error:
+                errors.add(error)
+                assert len(errors) == 1
+            else:
+                pytest.fail("the damage was not reported")
+        assert not errors
+    finally:
+        gc.enable()
