@@ -44,7 +44,7 @@ def _compact(
     sources, older = version.runs_for(plan.inputs), version.runs_for(plan.older)
     runs: Sequence[SortedRun] = sources
     if plan.action is Action.SWEEP:
-        runs = [SweptRun(sources[0], version.runs_for(plan.newer), older, task.victims)]
+        runs = [SweptRun(sources[0], version.runs_for(plan.newer), older, task.survivors)]
     with versions.new_tables(progress) as output:
         old_files = [*task.blob_files, *small_files(version)]
         values = mover_for(output, version, old_files, plan.table_bytes)
@@ -57,5 +57,5 @@ def _compact(
             is_compaction=True,
             values=values,
         )
-        kind = "eviction" if task.victims else "compaction"
+        kind = "eviction" if task.survivors else "compaction"
         return versions.commit(edit(kind=kind, added=tables, blobs=values.files))

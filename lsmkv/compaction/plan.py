@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from lsmkv.compaction.interface import Merge, Run, Table, Tree
-from lsmkv.compaction.sweep import Victims
+from lsmkv.compaction.sweep import Survivors
 from lsmkv.table.layout import TableInfo
 from lsmkv.version import shape as shapes
 from lsmkv.version.manifest import RunInfo
@@ -28,7 +28,7 @@ class Task(NamedTuple):
     action: Action
     merge: Merge
     blob_files: frozenset[int] = frozenset()  # whose values the merge is to copy out
-    victims: Victims | None = None  # picks live rows for a sweep to leave out too
+    survivors: Survivors | None = None  # picks the rows that a sweep keeps, if it evicts
 
 
 class Plan(NamedTuple):

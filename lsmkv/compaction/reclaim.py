@@ -8,9 +8,9 @@ files that have the fewest.
 
 from collections.abc import Iterator
 
-from lsmkv.codec.hashing import hash_key
 from lsmkv.compaction.interface import Merge
 from lsmkv.compaction.plan import Action, Task, tree_of
+from lsmkv.compaction.sweep import is_hidden
 from lsmkv.runs.run import TableRun
 from lsmkv.version.manifest import Manifest
 from lsmkv.version.version import Version
@@ -68,11 +68,6 @@ def hidden_bytes(runs: tuple[TableRun, ...]) -> float:
             if table.info.blob_bytes and (samples := table.tail.pointers.samples):
                 wanted = LOOKUPS * table.info.blob_bytes // total + 1
                 keys = samples[:: max(len(samples) // wanted, 1)]
-                share = sum(_is_hidden(key, runs[:depth]) for key in keys) / len(keys)
+                share = sum(is_hidden(key, runs[:depth]) for key in keys) / len(keys)
                 hidden += share * table.info.blob_bytes
     return hidden
-
-
-def _is_hidden(key: bytes, newer: tuple[TableRun, ...]) -> bool:
-    key_hash, tables = hash_key(key), (run.table_for(key) for run in newer)
-    return any(t.get(key, key_hash)[1] is not None or t.deletes_range_over(key) for t in tables)

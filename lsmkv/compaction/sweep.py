@@ -2,24 +2,27 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from lsmkv.codec.entries import TOMBSTONE
+from lsmkv.codec.hashing import Buffer, hash_key
 from lsmkv.codec.keys import just_after
 from lsmkv.runs.merge import MergingIterator
-from lsmkv.runs.run import SortedRun, TableRun, segments
+from lsmkv.runs.run import SortedRun, TableRun, entries_between, segments
 from lsmkv.runs.writer import CHUNK_BYTES
-from lsmkv.table.block import ROW_OVERHEAD_BYTES, keys_of, pack_block, unpack_block
+from lsmkv.table.block import ROW_OVERHEAD_BYTES, keys_of, sort_rows, unpack_block
 from lsmkv.table.layout import TableInfo
 from lsmkv.table.pointers import survey_pointers
 from lsmkv.table.ranges import Ranges
 
-# Is given the keys of live rows and their sizes, and picks those to evict.
-Victims = Callable[[list[bytes], list[float]], Iterable[bytes]]
+# Is given the keys of rows and their sizes, and says of each row whether it stays.
+Survivors = Callable[[list[bytes], Iterable[float]], Iterable[bool]]
+
+ROWS_PER_LOOKUP = 4  # to ask a run for one key costs about as much as to scan so many rows
 
 
 class SweptRun:
-    """`run`, which is one table, less its dead rows and its `victims`. To be read forwards.
+    """`run`, which is one table, with only its live `survivors`. To be read forwards.
 
     A row that `newer` hides just goes. Any other leaves a tombstone if `older` has its key, or else
     that older value would come back.
@@ -28,11 +31,11 @@ class SweptRun:
     def __init__(
         self,
         run: TableRun,
-        newer: Sequence[SortedRun],
-        older: Sequence[SortedRun],
-        victims: Victims | None = None,
+        newer: Sequence[TableRun],
+        older: Sequence[TableRun],
+        survivors: Survivors | None = None,
     ) -> None:
-        self._run, self._newer, self._older, self._victims = run, newer, older, victims
+        self._run, self._newer, self._older, self._survivors = run, newer, older, survivors
         self._now = time.time()
         self.ranges = Ranges(span for span in run.ranges.spans() if self._hides_a_row(*span))
 
@@ -41,32 +44,44 @@ class SweptRun:
             if self._run in counting:  # or else it is under a range tombstone
                 for block in chunks([self._run], low, high, self._now):
                     if rows := self._swept(block):
-                        yield pack_block(list(rows), list(rows.values()))
+                        yield sort_rows(list(rows), list(rows.values()))
 
     def _swept(self, block: bytes) -> dict[bytes, bytes]:
         keys, entries = unpack_block(block)
-        rows = dict(zip(keys, entries, strict=True))
-        for key in self._found_in(self._newer, set(keys)):
-            del rows[key]
-        gone = {key for key, entry in rows.items() if entry == TOMBSTONE}
-        if self._victims:
-            all_sizes = row_sizes(block, keys, entries, self._run.tables[0].info)
-            pairs = zip(keys, all_sizes, strict=True)
-            sizes = {key: size for key, size in pairs if key in rows and key not in gone}
-            gone.update(self._victims(list(sizes), list(sizes.values())))
-        hiding = self._found_in(self._older, gone)
-        rows.update(dict.fromkeys(hiding, TOMBSTONE))
-        for key in gone - hiding:
+        pairs: Iterable[tuple[bytes, bytes]] = zip(keys, entries, strict=True)
+        if self._survivors:
+            sizes = row_sizes(block, keys, entries, self._run.tables[0].info)
+            pairs = compress(pairs, self._survivors(keys, sizes))
+        rows = {key: entry for key, entry in pairs if entry != TOMBSTONE}
+        if self._older:
+            hiding = self._found_in(self._older, set(keys).difference(rows))
+            rows.update(dict.fromkeys(hiding, TOMBSTONE))
+        for key in self._found_in(self._newer, set(rows)):
             del rows[key]
         return rows
 
-    def _found_in(self, runs: Sequence[SortedRun], keys: set[bytes]) -> set[bytes]:
-        """Those of `keys` for which `runs` have a row, live or dead."""
-        blocks = chunks(runs, min(keys), just_after(max(keys)), self._now) if keys else ()
+    def _found_in(self, runs: Sequence[TableRun], keys: set[bytes]) -> set[bytes]:
+        """Those of `keys` for which `runs` have a row, live or dead. O(keys * runs) at most."""
+        if not keys:
+            return keys
+        span = min(keys), just_after(max(keys))
+        if entries_between(runs, *span) > ROWS_PER_LOOKUP * len(keys) * len(runs):
+            return {key for key in keys if is_hidden(key, runs)}
+        blocks = chunks(runs, *span, self._now)
         return {key for block in blocks for key in keys.intersection(keys_of(block))}
 
     def _hides_a_row(self, start: bytes, stop: bytes) -> bool:
         return MergingIterator(self._older, start, stop, False, self._now, True).peek() is not None
+
+
+def is_hidden(key: bytes, newer: Sequence[TableRun]) -> bool:
+    """Whether `newer` has a row for `key`, or a range tombstone over it. A lookup in each run."""
+    key_hash = hash_key(key)
+    for run in newer:
+        table = run.table_for(key)
+        if table.get(key, key_hash)[1] is not None or table.deletes_range_over(key):
+            return True
+    return False
 
 
 def chunks(runs: Sequence[SortedRun], start: bytes, stop: bytes, now: float) -> Iterator[bytes]:
@@ -82,11 +97,9 @@ def packing(table: TableInfo) -> float:
 
 
 def row_sizes(
-    block: bytes, keys: list[bytes], entries: list[bytes], table: TableInfo
-) -> list[float]:
+    block: Buffer, keys: list[bytes], entries: list[bytes], table: TableInfo
+) -> Iterator[float]:
     """The size of each row of a block of `table`, with the large value that it points to."""
     share, totals = packing(table), memoryview(survey_pointers(block)[1]).cast("Q")
-    return [
-        (ROW_OVERHEAD_BYTES + len(key) + len(entry)) * share + after - before
-        for key, entry, (before, after) in zip(keys, entries, pairwise([0, *totals]), strict=True)
-    ]
+    for key, entry, (before, after) in zip(keys, entries, pairwise([0, *totals]), strict=True):
+        yield (ROW_OVERHEAD_BYTES + len(key) + len(entry)) * share + after - before

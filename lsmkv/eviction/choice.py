@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import cast
 
 from lsmkv.compaction import cap
@@ -10,7 +10,7 @@ from lsmkv.compaction.interface import Merge
 from lsmkv.compaction.plan import Action, Task, tree_of
 from lsmkv.compaction.planner import full_compaction
 from lsmkv.concurrency.coordinator import Progress
-from lsmkv.eviction.survey import ONLY_DEAD, Tally, survey
+from lsmkv.eviction.survey import ONLY_DEAD, Survey, Tally, census, survey
 from lsmkv.eviction.uses import MOST_USES, UseCounts, private_counts
 from lsmkv.version.version import Version
 
@@ -24,22 +24,25 @@ REASON = "over max_bytes"
 
 
 def make_room(version: Version, progress: Progress) -> list[Task]:
-    """The tasks that bring a store back under its cap. O(tables), or O(rows) if it is full."""
+    """The tasks that bring a store back under its cap. O(tables), and a survey if it is full."""
     manifest = version.manifest
     max_bytes = manifest.settings.max_bytes
     if not max_bytes or (excess := cap.excess_bytes(manifest)) <= 0:
         return []
     uses = cast(UseCounts | None, version.counters.uses) or private_counts()
     choice = Choice(version, uses, survey(version, uses, time.time(), progress))
-    tasks = choice.among_old_rows(excess) or choice.as_a_last_resort()
+    tasks = choice.among_old_rows(excess)
+    if not tasks and choice.is_past_the_cap():
+        choice = Choice(version, uses, census(version, uses, time.time(), progress))
+        tasks = choice.among_old_rows(excess) or choice.as_a_last_resort()
     uses.age(int(choice.freed_bytes), math.ceil(HALF_LIFE_SHARE * max_bytes))
     return tasks
 
 
-class LeastUsed:
-    """Picks the rows with under `most_uses`, and `quota` bytes of those with exactly so many.
+class MostUsed:
+    """Drops the rows with under `most_uses`, and `quota` bytes of those with exactly so many.
 
-    It picks no more than `limit` bytes in all.
+    It drops no more than `limit` bytes in all.
     """
 
     def __init__(
@@ -47,26 +50,33 @@ class LeastUsed:
     ) -> None:
         self._uses, self._most_uses, self._quota, self._limit = uses, most_uses, quota, limit
 
-    def __call__(self, keys: list[bytes], sizes: list[float]) -> Iterator[bytes]:
-        for key, size, count in zip(keys, sizes, self._uses.counts(keys), strict=True):
-            is_tied = count == self._most_uses
-            if (count < self._most_uses or (is_tied and self._quota > 0)) and size <= self._limit:
-                self._quota -= size * is_tied
-                self._limit -= size
-                yield key
+    def __call__(self, keys: list[bytes], sizes: Iterable[float]) -> Iterable[bool]:
+        counts = self._uses.counts(keys)
+        if self._quota == self._limit == math.inf:  # then no size need be worked out
+            return [count > self._most_uses for count in counts]
+        return map(self._stays, counts, sizes)
+
+    def _stays(self, count: int, size: float) -> bool:
+        is_tied = count == self._most_uses
+        if count > self._most_uses or (is_tied and self._quota <= 0) or size > self._limit:
+            return True
+        self._quota -= size * is_tied
+        self._limit -= size
+        return False
 
 
 class Choice:
     """One round of eviction."""
 
-    def __init__(self, version: Version, uses: UseCounts, runs: list[list[Tally]]) -> None:
-        self._manifest, self._uses, self._runs = version.manifest, uses, runs
+    def __init__(self, version: Version, uses: UseCounts, found: Survey) -> None:
+        self._manifest, self._uses, self._runs = version.manifest, uses, found.runs
+        self._is_exact = not found.doubt_bytes
         self._max_bytes = self._manifest.settings.max_bytes
         tree = tree_of(self._manifest.runs, self._manifest.settings)
         self._tables = {table.number: table for table in tree.tables}
-        self._tallies = [tally for run in reversed(runs) for tally in run]  # the oldest first
-        self._old, above = set[Tally](), 0.0
-        for run in runs:
+        self._tallies = [tally for run in self._runs[::-1] for tally in run]  # the oldest first
+        self._old, above = set[Tally](), -found.doubt_bytes
+        for run in self._runs:
             if above >= cap.KEPT_SHARE * self._max_bytes:
                 self._old.update(run)
             above += sum(sum(tally.live) for tally in run)
@@ -88,27 +98,32 @@ class Choice:
         return list(self._tasks({tally: bars[tally] for tally in self._tallies if tally in chosen}))
 
     def _tasks(self, bars: dict[Tally, int]) -> Iterator[Task]:
-        """The oldest first. A table with nothing to keep or to hide is dropped unread."""
-        at_bottom, dropped = True, set[Tally]()
+        """The oldest first. A table with nothing to keep or to hide is dropped unread.
+
+        Only a census can show that: a sample would miss a few much used keys.
+        """
+        at_bottom, dropped = self._is_exact, set[Tally]()
         for run in reversed(self._runs):
             for tally in filter(bars.__contains__, run):
                 bar = bars[tally]
                 if at_bottom and not any(tally.live[bar + 1 :]):
                     dropped.add(tally)
                     yield self._task(Action.EVICT, tally)
-                elif any(tally.live[: bar + 1]):
-                    yield self._task(Action.SWEEP, tally, LeastUsed(self._uses, bar))
+                elif any(tally.live[: bar + 1]) or (bar > ONLY_DEAD and not self._is_exact):
+                    yield self._task(Action.SWEEP, tally, MostUsed(self._uses, bar))
                 else:
                     yield self._task(Action.SWEEP, tally)
             at_bottom = at_bottom and dropped.issuperset(run)
 
+    def is_past_the_cap(self) -> bool:
+        """Up to the cap itself, a store may stay as it is if no table is worth a rewrite."""
+        return sum(tally.disk_bytes for tally in self._tallies) > self._max_bytes
+
     def as_a_last_resort(self) -> list[Task]:
-        """No run is old, and no table is worth a rewrite. Up to the cap itself, that may stay so.
+        """No run is old, and no table is worth a rewrite. It needs the figures of a census.
 
         It takes a run of about half the cap: a large batch or value, or one from before the cap.
         """
-        if sum(tally.disk_bytes for tally in self._tallies) <= self._max_bytes:
-            return []
         live_bytes = sum(tally.on_disk(sum(tally.live)) for tally in self._tallies)
         if live_bytes > self._max_bytes:
             return self._thin_oldest_run(live_bytes - cap.FULL_SHARE * self._max_bytes)
@@ -134,11 +149,11 @@ class Choice:
             if lost == sum(tally.live) <= spare and tally.live[bar] <= max(quota, 0):
                 tasks.append(self._task(Action.EVICT, tally))
             elif lost and spare > 0:
-                victims = LeastUsed(self._uses, bar, quota, spare)
-                tasks.append(self._task(Action.SWEEP, tally, victims))
+                survivors = MostUsed(self._uses, bar, quota, spare)
+                tasks.append(self._task(Action.SWEEP, tally, survivors))
             quota, spare = quota - tally.live[bar], spare - lost
         return tasks
 
-    def _task(self, action: Action, tally: Tally, victims: LeastUsed | None = None) -> Task:
+    def _task(self, action: Action, tally: Tally, survivors: MostUsed | None = None) -> Task:
         table = self._tables[tally.info.number]
-        return Task(action, Merge([table], table.level, REASON), victims=victims)
+        return Task(action, Merge([table], table.level, REASON), survivors=survivors)

@@ -11,9 +11,12 @@ from reference import check_tree
 
 import lsmkv
 from lsmkv._twins import PLAIN
+from lsmkv.compaction import sweep
+from lsmkv.eviction import survey
 from lsmkv.eviction.uses import UseCounts
 from lsmkv.fs.host import system
 from lsmkv.fs.local import LocalFolder
+from lsmkv.table.block import unpack_block
 from lsmkv.version import version_set
 from lsmkv.version.manifest import find_manifest
 
@@ -322,3 +325,68 @@ def test_of_one_batch_above_the_cap_a_part_stays(open_capped, memory_path):
     db.flush()
     assert len(db) == 1
     assert folder_bytes(memory_path / "db") <= 1.05 * CAP
+
+
+@pytest.fixture
+def sampled(monkeypatch):
+    """Even a store of a few thousand rows is judged by a sample."""
+    monkeypatch.setattr(survey, "MOST_ROWS_TO_COUNT", 0)
+
+
+def test_a_round_reads_about_as_many_keys_as_it_evicts(open_capped, monkeypatch):
+    db, rng, read = open_capped(max_bytes=3 << 20), random.Random(4), []
+
+    def unpack_and_count(block):
+        keys, entries = unpack_block(block)
+        read.append(len(keys))
+        return keys, entries
+
+    monkeypatch.setattr(survey, "SAMPLES", 64)
+    for module in survey, sweep:
+        monkeypatch.setattr(module, "unpack_block", unpack_and_count)
+    for _ in range(450):
+        db.update({rng.randbytes(8): bytes(80) for _ in range(100)})
+    assert 0 < sum(read) < 3 * (45_000 - len(db))
+
+
+def test_a_used_key_stays_though_no_sample_has_it(open_capped, peak, sampled, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLES", 8)
+    early = fill(db := open_capped(), "early", 0.3, 200)
+    fill(db, "new", 2, 200, lambda: db.get_many(early[::100] * 3))
+    check_held(db, early[::100], 200)
+    assert len(set(db) & set(early)) < len(early) / 5
+    assert max(peak) < 1.25
+
+
+@pytest.mark.parametrize("size", [1500, 4000])
+@pytest.mark.parametrize("death", ["overwritten", "deleted", "range deleted", "expired"])
+def test_a_sample_weighs_rows_by_their_bytes(open_capped, peak, clock, sampled, death, size):
+    """Most rows are small and stay live. Most bytes are in a few large rows, which die."""
+    db, small = open_capped(), []
+    for n in range(2 * CAP // size):
+        small += [(n, place) for place in range(size // 700)]
+        db.update({key: value(key, 100) for key in small[-(size // 700) :]})
+        key = (n % 30 if death == "overwritten" else n, "large")
+        db.put(key, value(n, size), ttl=30 if death == "expired" else None)
+        clock.advance(1)
+        if death == "deleted":
+            db.delete((n - 30, "large"))
+        elif death == "range deleted":
+            db.delete_range(prefix=(n - 30, "large"))
+    check_held(db, small, 100)
+    assert max(peak) < 1.25
+
+
+def test_the_newest_half_stays_by_a_sample(open_capped, peak, sampled):
+    db, rng, latest = open_capped(), random.Random(5), {}
+    for n in range(4000):
+        latest.pop(key := rng.randrange(2000), None)
+        db[key] = latest[key] = rng.randbytes(rng.choice([20] * 8 + [500, 3000]))
+        if n % 200 == 0:
+            held, room = dict(db.items()), CAP // 2
+            assert held.items() <= latest.items()
+            for key, data in reversed(latest.items()):
+                room -= len(data) + (80 if len(data) == 3000 else 25)
+                assert room < 0 or key in held
+    assert len(db) < len(latest)
+    assert max(peak) < 1.25
