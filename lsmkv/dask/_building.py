@@ -88,6 +88,7 @@ def build(
         prefix_filter=prefix_filter,
         blob_bytes=blob_bytes,
     )
+    settings.check()
     check_serializer(serializer)
     folder = publishing.begin(location.open_folder(destination, storage_options=storage_options))
     with closing(folder):  # Dask keeps its errors, and Windows deletes no folder that is open

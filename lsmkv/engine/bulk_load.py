@@ -7,7 +7,6 @@ one run. Each row is written about twice, where the log and the levels would wri
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -71,7 +70,7 @@ class Sorter:
 
     def __init__(self, output: Output, chunk_bytes: int, values: Separator | None = None) -> None:
         self._values = values  # large ones leave at the first spill, and so are written once
-        self._scratch = replace(output, compression="none", durable=False, filters=BLOOM_ONLY)
+        self._scratch = output._replace(compression="none", durable=False, filters=BLOOM_ONLY)
         self._chunk_bytes = max(chunk_bytes, MIN_CHUNK_BYTES)
         self._spilled: list[TableRun] = []  # newest first. A level counts the merges of its rows.
         self._last: list[SortedRun] = []
@@ -206,7 +205,7 @@ def _load_by_age(
         chunks.appendleft(write(BlockRun(pack_block([], []), Ranges([(BEFORE_ALL, AFTER_ALL)]))))
     tables = [table for chunk in chunks for table in chunk.tables]
     blobs = [info for chunk in chunks for info in chunk.blobs]
-    return rows_read, replace(_ingest(tables, blobs, data_bytes, dropped_bytes), is_by_age=True)
+    return rows_read, _ingest(tables, blobs, data_bytes, dropped_bytes)._replace(is_by_age=True)
 
 
 def _ingest(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Protocol
 
 from lsmkv.concurrency.coordinator import Alone
@@ -141,6 +140,6 @@ def despite_a_full_disk() -> Iterator[None]:
 def save_settings(parts: Parts) -> bool:
     """Save the settings that the options change. Returns whether they set a new `max_bytes`."""
     saved = parts.versions.manifest.settings
-    if (settings := replace(saved, **parts.options.settings)) != saved:
+    if (settings := saved._replace(**parts.options.settings)) != saved:
         parts.versions.commit(VersionEdit(settings=settings))
     return settings.max_bytes not in (0, saved.max_bytes)

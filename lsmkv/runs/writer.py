@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from operator import call
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL, just_after
 from lsmkv.concurrency.coordinator import Progress
@@ -24,8 +23,7 @@ def no_progress(done_bytes: int) -> None:
     """For a caller that does not care how far the work has come."""
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """Where new tables go."""
 
     folder: Folder

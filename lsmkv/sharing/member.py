@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from lsmkv._clock import steady_seconds
 from lsmkv._forks import python_knows_of_the_fork
@@ -113,8 +112,8 @@ class Member:
     def _open_alone(self, options: Options) -> Engine:
         """An ordinary engine. It is a LockedError if anyone else has the store open."""
         relay = self.parts.events.relay if options.on_event else None  # as a lock is held now
-        options = replace(options, shared=False, lock_timeout=0, background=False, on_event=relay)
-        return Engine(self._folder, replace(options, policy=self.parts.planner.user_policy))
+        options = options._replace(shared=False, lock_timeout=0, background=False, on_event=relay)
+        return Engine(self._folder, options._replace(policy=self.parts.planner.user_policy))
 
     def in_child(self) -> Member:
         """The parent's parts end here, with whatever they were doing. The child gets its own."""
@@ -125,7 +124,7 @@ class Member:
         self._lock.reset(Holders())
         options = self._options.for_reopening()
         if not python_knows_of_the_fork():
-            options = replace(options, background=False)
+            options = options._replace(background=False)
         return Member(self._folder, options) if is_open else self
 
     # Leaving

@@ -94,7 +94,7 @@ def open(
         "blob_bytes": blob_bytes,
     }
     settings = {name: value for name, value in given.items() if value is not None}
-    Settings(**settings)  # type: ignore[arg-type]  # checked before the folder is touched
+    Settings(**settings).check()  # type: ignore[arg-type]  # before the folder is touched
     check_number("cache_bytes", cache_bytes, 0, math.inf, whole=True)
     if lock_timeout is not None:
         check_number("lock_timeout", lock_timeout, 0, math.inf)

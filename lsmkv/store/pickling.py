@@ -3,7 +3,6 @@
 import copy
 import importlib
 from collections.abc import Callable
-from dataclasses import replace
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -25,7 +24,7 @@ def reduce_store(kind: type, engine: Engine, serializer: Any) -> tuple[Any, ...]
     engine.status.check_readable()
     portable = _Import(serializer) if isinstance(serializer, ModuleType) else serializer
     if engine.options.shared:  # its callback is for that one handle, and the settings are saved
-        own = replace(engine.options.for_reopening(), on_event=None)
+        own = engine.options.for_reopening()._replace(on_event=None)
         return rejoin, (kind, engine.folder, own, portable)
     options = engine.options
     return reopen, (kind, engine.folder, options.cache_bytes, portable, options.user_filter)

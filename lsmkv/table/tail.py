@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -31,14 +30,20 @@ from lsmkv.table.ranges import Ranges
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
 class Tail:
-    footer: Footer
-    filter: TableFilter
-    index: Index
-    ranges: Ranges
-    prefixes: PrefixFilter | None
-    pointers: Pointers
+    __slots__ = ("filter", "footer", "index", "pointers", "prefixes", "ranges")
+
+    def __init__(
+        self,
+        footer: Footer,
+        filter: TableFilter,
+        index: Index,
+        ranges: Ranges,
+        prefixes: PrefixFilter | None,
+        pointers: Pointers,
+    ) -> None:
+        self.footer, self.filter, self.index = footer, filter, index
+        self.ranges, self.prefixes, self.pointers = ranges, prefixes, pointers
 
 
 def read_tail(

@@ -1,7 +1,6 @@
 """`VersionEdit`: one change to the manifest, such as the result of a flush or a compaction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from lsmkv.blobs.format import BlobInfo
@@ -19,8 +18,7 @@ class FirstLog(NamedTuple):
     synced_bytes: int
 
 
-@dataclass(frozen=True)
-class VersionEdit:
+class VersionEdit(NamedTuple):
     """Put the tables `added` into `level`, in place of `removed`. Any part can be left out."""
 
     added: Sequence[TableInfo] = ()
@@ -60,8 +58,7 @@ class VersionEdit:
         new_bytes = sum(table.file_bytes for table in self.added if table not in self.removed)
         new_bytes += sum(info.file_bytes for info in self.blobs if not info.is_log)
         log = self.first_log or FirstLog(old.first_log, old.has_log, old.log_synced_bytes)
-        return replace(
-            old,
+        return old._replace(
             settings=self.settings or old.settings,
             runs=self._runs_after(old),
             next_table=max([old.next_table, *(number + 1 for number in self.new_numbers)]),
@@ -76,7 +73,7 @@ class VersionEdit:
     def _runs_after(self, old: Manifest) -> tuple[RunInfo, ...]:
         if self.is_by_age:
             for table in self.added:
-                old = replace(old, runs=shapes.edited(old.runs, (), [table], level=0))
+                old = old._replace(runs=shapes.edited(old.runs, (), [table], level=0))
             return old.runs
         level = 1 if self.is_ingest and not old.runs else self.level  # it has nothing to merge with
         return shapes.edited(old.runs, {table.number for table in self.removed}, self.added, level)

@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple, get_type_hints
 
@@ -43,9 +42,8 @@ class RunInfo(NamedTuple):
     tables: tuple[TableInfo, ...]
 
 
-@dataclass(frozen=True)
-class Manifest:
-    settings: Settings = field(default_factory=Settings)
+class Manifest(NamedTuple):
+    settings: Settings = Settings()
     runs: tuple[RunInfo, ...] = ()  # newest first
     generation: int = 0
     next_table: int = 1
@@ -72,7 +70,7 @@ class Manifest:
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
-    fields = {**vars(manifest), "settings": asdict(manifest.settings)}
+    fields = {**manifest._asdict(), "settings": manifest.settings._asdict()}
     return wrap(MANIFEST_MAGIC, msgpack.packb(fields))
 
 
@@ -82,12 +80,11 @@ def decode_manifest(data: Buffer, path: str) -> Manifest:
         fields: dict[str, Any] = msgpack.unpackb(payload, use_list=False)
         # Names and fields that a later version added are hints, and can be done without.
         saved = dict(fields["settings"])  # an earlier version saved fewer
-        settings = Settings(**{name: saved[name] for name in vars(Settings()) if name in saved})
+        settings = Settings(**{name: saved[name] for name in Settings._fields if name in saved})
+        settings.check()
         runs = _decode_runs(fields["runs"])
-        counts = {
-            name: fields[name] for name, n in vars(Manifest()).items() if type(n) is not tuple
-        }
-        del counts["settings"]
+        defaults = Manifest()._asdict()
+        counts = {name: fields[name] for name in defaults if isinstance(defaults[name], int)}
         _require(all(isinstance(count, int) and 0 <= count < 2**62 for count in counts.values()))
         return Manifest(settings, runs, blobs=_decode_blobs(fields.get("blobs", ())), **counts)
     except (ValueError, TypeError, KeyError, OverflowError) as error:

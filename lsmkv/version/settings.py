@@ -1,6 +1,6 @@
 """The options that are saved with a store."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lsmkv.codec.keys import MAX_KEY_BYTES
 from lsmkv.table.filters import BUILT_IN, FilterChoice
@@ -15,8 +15,7 @@ POLICIES = ("leveled", "tiered", "lazy")
 FLUSHES_PER_CAP = 15  # ages are known by flush, so each is small. Eight fill just over half a cap.
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     bits_per_key: float = 10
     filter_allocation: str = "monkey"
     compression: str = "none"
@@ -27,7 +26,8 @@ class Settings:
     prefix_filter: int = 0
     blob_bytes: int = 2048  # 0 keeps every value in the tables
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """For settings that come from a caller or from a file."""
         check_number("bits_per_key", self.bits_per_key, 0, MAX_BITS_PER_KEY)
         check_number("memtable_bytes", self.memtable_bytes, 1, MAX_MEMTABLE_BYTES, whole=True)
         _check_choice("filter_allocation", self.filter_allocation, ALLOCATIONS)

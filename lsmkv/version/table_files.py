@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from lsmkv.blobs.format import blob_name
 from lsmkv.blobs.reader import BlobFile, open_blob_file
@@ -58,7 +57,7 @@ class TableFiles:
             went = [table for info, table in before.items() if info not in tables]
             came = [table for info, table in tables.items() if info not in before]
             unflushed = [m for m in old.memtables if m.number >= manifest.first_log]
-            manifest = replace(manifest, blobs=recounted(manifest.blobs, went, came, unflushed))
+            manifest = manifest._replace(blobs=recounted(manifest.blobs, went, came, unflushed))
         runs, blobs = (
             open_runs(manifest.runs, tables),
             self.open_blob_files(manifest, old.blobs.files),

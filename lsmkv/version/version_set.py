@@ -7,7 +7,6 @@ delete the files that it no longer needs. A crash between any two leaves a whole
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
 from lsmkv._twins import hot_methods
@@ -91,7 +90,7 @@ class VersionSet:
         if edit.is_overtaken(before):
             raise JobTaken
         self._generation = max(self._generation, before.generation) + 1
-        manifest = replace(edit.applied_to(before), generation=self._generation)
+        manifest = edit.applied_to(before)._replace(generation=self._generation)
         edited = self.files.open_version(manifest, self.current)
         manifest = edited.manifest
         self.files.release_numbers(edit.new_numbers)

@@ -8,7 +8,6 @@ to the caller.
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import replace
 
 from lsmkv.concurrency.locks import InTransaction
 from lsmkv.engine.engine import Engine
@@ -28,7 +27,7 @@ NOT_NOW = NeedsThread, *LOCK_IS_TAKEN
 
 class ImpatientEngine(Engine):
     def __init__(self, patient: Engine) -> None:
-        options = replace(patient.options, write_timeout=0, sync=False, background=True)
+        options = patient.options._replace(write_timeout=0, sync=False, background=True)
         super().__init__(patient.folder, options, lambda *_: Guest(patient))
 
     def check_may_write(self) -> None:

@@ -1,7 +1,5 @@
 """Which tables are compacted, decided on shapes alone."""
 
-from dataclasses import replace
-
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,7 +38,7 @@ def next_compaction(shape, settings, now, closing=False):
 
 
 def decide(*shape, now=0, compaction="leveled"):
-    plan = next_compaction(shape, replace(SETTINGS, compaction=compaction), now)
+    plan = next_compaction(shape, SETTINGS._replace(compaction=compaction), now)
     return plan and (numbers(plan.inputs), plan.level, numbers(plan.older))
 
 

@@ -1,7 +1,6 @@
 """Backup, verify and repair, for stores with values on both sides of the threshold."""
 
 import shutil
-from dataclasses import replace
 from random import Random
 
 import pytest
@@ -196,7 +195,7 @@ def test_a_damaged_value_is_not_backed_up(overwritten, tmp_path, keep):
 @pytest.mark.parametrize("count", ["live_bytes", "value_bytes"])
 def test_verify_checks_the_counts_of_the_manifest(overwritten, count):
     manifest = manifest_at(path := overwritten[0])
-    wrong = replace(manifest, blobs=(manifest.blobs[0]._replace(**{count: 7}),))
+    wrong = manifest._replace(blobs=(manifest.blobs[0]._replace(**{count: 7}),))
     write_manifest(location.open_folder(path), wrong)
     (problem,) = lsmkv.verify(path).problems
     assert count[:4] in problem

@@ -3,7 +3,6 @@
 import errno
 import pickle
 import threading
-from dataclasses import replace
 from fractions import Fraction
 
 import pytest
@@ -88,7 +87,7 @@ def forge(path, keys, entries, /, **claims):
     table = writer.TableWriter(folder, 1, "none")
     table.add(pack_block(keys, entries))
     info = table.finish(10, [])._replace(**claims)
-    write_manifest(folder, replace(Manifest(), runs=(RunInfo(1, (info,)),)))
+    write_manifest(folder, Manifest()._replace(runs=(RunInfo(1, (info,)),)))
 
 
 A, B, C = map(encode_key, "abc")

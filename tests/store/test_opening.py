@@ -4,7 +4,6 @@ import math
 import subprocess
 import sys
 import threading
-from dataclasses import astuple
 
 import pytest
 from reference import WRITES, tables_of
@@ -40,7 +39,7 @@ READS = {
 
 
 def settings_of(db):
-    return astuple(db._engine.version().manifest.settings)[:4]
+    return db._engine.version().manifest.settings[:4]
 
 
 def files_in(folder):

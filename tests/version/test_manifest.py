@@ -1,7 +1,5 @@
 """The manifest, and the edits that change it."""
 
-from dataclasses import replace
-
 import pytest
 from trials.disk import Disk
 
@@ -38,7 +36,7 @@ def test_the_newer_sound_copy_counts(name):
     folder = Disk().open_folder("/store")
     folder.make()
     write_manifest(folder, old := Manifest(generation=1))
-    newer = encode_manifest(replace(old, generation=2))
+    newer = encode_manifest(old._replace(generation=2))
     for data, generation in (newer, 2), (newer[:-1], 1):
         folder.create(name).append(data)
         assert find_manifest(folder)[0].generation == generation
@@ -46,7 +44,7 @@ def test_the_newer_sound_copy_counts(name):
 
 def test_tables_that_overlap_in_one_run_are_damage(history):
     first, second = history[1].runs
-    broken = replace(history[1], runs=(first._replace(tables=first.tables + second.tables),))
+    broken = history[1]._replace(runs=(first._replace(tables=first.tables + second.tables),))
     with pytest.raises(lsmkv.CorruptionError):
         decode_manifest(encode_manifest(broken), "path")
 

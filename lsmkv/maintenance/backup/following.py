@@ -11,7 +11,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn, TypeVar
 from weakref import WeakValueDictionary
 
@@ -81,7 +80,7 @@ class Shown(NamedTuple):
             RunInfo(run.level, tuple(map(renumber, run.tables))) for run in record.manifest.runs
         ]
         next_table = max((table.number for run in runs for table in run.tables), default=0) + 1
-        manifest = replace(record.manifest, runs=tuple(runs), next_table=next_table)
+        manifest = record.manifest._replace(runs=tuple(runs), next_table=next_table)
         return cls(record, encode_manifest(manifest), files)
 
 

@@ -8,7 +8,6 @@ compaction, a row is sent O(log n) times, and a reader asks O(log n) slices.
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -96,8 +95,7 @@ def with_unflushed_rows(view: View, base: Record | None, present: set[Content]) 
         runs.insert(0, RunInfo(0, shortened([table], {number})))
         files.append(SourceFile(table.name, content_of(table), [data].__iter__))
         slices.append(rows._replace(table=number))
-    manifest = replace(
-        manifest,
+    manifest = manifest._replace(
         runs=tuple(runs),
         generation=manifest.generation + 1,
         next_table=max(
