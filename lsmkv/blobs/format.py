@@ -20,6 +20,7 @@ BLOB_MAGIC = b"lsmkvBLB"
 BLOB_HEAD = struct.Struct("<IBB")
 HEAD_BYTES = log.RECORD_HEAD_BYTES + BLOB_HEAD.size
 ALIGNMENT = 64  # of an array's elements in the file, and so in a mapping of it
+LOST = b""  # as an entry, it stands for a value that was found damaged when it was to be moved
 
 
 class BlobInfo(NamedTuple):
@@ -90,10 +91,16 @@ def check_record(record: Buffer, pointer: Pointer) -> None:
         raise CorruptionError("checksum mismatch")
 
 
+def check_not_lost(pointer: Pointer) -> None:
+    if pointer.size == HEAD_BYTES + len(LOST):
+        raise CorruptionError("this value was lost to damage in the file that held it before")
+
+
 def value_of(record: Buffer, pointer: Pointer) -> Buffer:
     """The entry in a record that has been checked. No copy, unless it is compressed."""
     if len(record) < HEAD_BYTES or log.CHECKSUM.unpack_from(record)[0] != pointer.checksum:
         raise CorruptionError("it is not the value that its pointer names")
+    check_not_lost(pointer)
     size, codec, zeros = BLOB_HEAD.unpack_from(record, log.RECORD_HEAD_BYTES)
     stored = memoryview(record)[HEAD_BYTES + zeros :]
     value = stored if codec == NONE else decompress(stored, codec)

@@ -4,10 +4,11 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from lsmkv.blobs.format import BlobInfo, blob_name, blob_record, file_of_blob, header
+from lsmkv.blobs.format import LOST, BlobInfo, blob_name, blob_record, file_of_blob, header
 from lsmkv.blobs.reader import Blobs
 from lsmkv.codec.hashing import Buffer, checksummer
 from lsmkv.codec.pointers import value_start
+from lsmkv.errors import CorruptionError
 from lsmkv.fs import Folder
 from lsmkv.runs.writer import CHUNK_BYTES, Output
 from lsmkv.table.block import pack_block, unpack_block
@@ -23,6 +24,7 @@ class BlobMover:
 
     `source` has those files. A value from there that is below `blob_bytes` goes into its row.
     With `table_bytes`, each table gets files of its own, and its values count towards its size.
+    A damaged value raises, or with `marks_lost` is written as `LOST`, so that only its reads do.
     """
 
     def __init__(
@@ -32,11 +34,12 @@ class BlobMover:
         source: Blobs | None = None,
         old_files: Collection[int] = (),
         table_bytes: int = 0,
+        marks_lost: bool = False,
     ) -> None:
         self._output, self._least_bytes = output, blob_bytes or NO_LIMIT
         self._source, self._old_files = source or Blobs({}), frozenset(old_files)
         self._chunk_bytes = min(table_bytes // 8 + 1, CHUNK_BYTES) if table_bytes else CHUNK_BYTES
-        self.ties_files_to_tables = table_bytes > 0
+        self.ties_files_to_tables, self._marks_lost = table_bytes > 0, marks_lost
         self._writer: BlobWriter | None = None
         self.files: list[BlobInfo] = []  # those that are finished
 
@@ -62,12 +65,19 @@ class BlobMover:
         keys, entries = unpack_block(block)
         for row in rows:
             start = value_start(entry := entries[row])
-            value = self._source.value(memoryview(entry)[start:])
-            is_large = len(value) > self._least_bytes
-            entries[row] = entry[:start] + (self._write(value) if is_large else value)
+            entries[row] = entry[:start] + self._moved(memoryview(entry)[start:])
         if self._writer is not None:
             self._output.progress(self._writer.hand_over())
         return pack_block(keys, entries)
+
+    def _moved(self, entry: Buffer) -> Buffer:
+        try:
+            value = self._source.value(entry)
+        except CorruptionError:
+            if not self._marks_lost:
+                raise
+            return self._write(LOST)
+        return self._write(value) if len(value) > self._least_bytes else value
 
     def _write(self, value: Buffer) -> bytes:
         if self._writer is not None and self._writer.size >= FILE_BYTES:

@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lsmkv.blobs.format import BLOB_MAGIC, BlobInfo
+from lsmkv.blobs.format import BLOB_MAGIC, BlobInfo, check_not_lost
 from lsmkv.blobs.format import header as blob_header
+from lsmkv.blobs.reader import BlobFile
 from lsmkv.codec.envelope import unwrap
 from lsmkv.codec.hashing import Buffer, checksummer
-from lsmkv.codec.pointers import Pointer
+from lsmkv.codec.keys import AFTER_ALL, BEFORE_ALL
+from lsmkv.codec.pointers import Pointer, pointer_in
 from lsmkv.errors import CorruptionError
 from lsmkv.fs import ReadableFile
 from lsmkv.maintenance.frames import ReadAhead
+from lsmkv.read.view import View
+from lsmkv.runs.merge import MergingIterator
+from lsmkv.runs.run import segments
 from lsmkv.wal import format as log
 
 
@@ -34,6 +39,33 @@ def checked_pieces(file: ReadableFile, info: BlobInfo) -> Iterator[Piece]:
         raise CorruptionError("it is not the file that the manifest names", file.path)
     if value_bytes != info.value_bytes:
         raise CorruptionError("it disagrees with the manifest about value_bytes", file.path)
+
+
+def bytes_to_copy(view: View, info: BlobInfo) -> Iterator[Buffer]:
+    """All of a file, for a backup. Damage raises only if it has harmed a value that `view` has.
+
+    After damage the records cannot be walked, so it reads all rows to find those values.
+    """
+    file, at = view.version.blobs.files[info.file].file, 0
+    try:
+        for data, pointer in checked_pieces(file, info):
+            if pointer:
+                check_not_lost(pointer)
+            yield data
+            at += len(data)
+    except CorruptionError:
+        checker = BlobFile(file)
+        for pointer in _live_pointers(view, info.file):
+            checker.read(pointer)
+        for start in range(at, info.file_bytes, file.read_ahead_bytes):
+            yield file.read(start, min(start + file.read_ahead_bytes, info.file_bytes))
+
+
+def _live_pointers(view: View, file: int) -> Iterator[Pointer]:
+    for low, high, runs in segments(view.sorted_runs(), BEFORE_ALL, AFTER_ALL):
+        for _, entry in MergingIterator(runs, low, high, False, view.now, False):
+            if (pointer := pointer_in(entry)) and pointer.file == file:
+                yield pointer
 
 
 def pieces_of(file: ReadableFile, file_id: int, size: int) -> Iterator[Piece]:

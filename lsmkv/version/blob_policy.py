@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from lsmkv.blobs.format import BlobInfo
 from lsmkv.blobs.mover import BlobMover
@@ -39,10 +40,10 @@ def mover_for(
     a file only if no other table points into it.
     """
     settings = version.manifest.settings
+    mover = partial(BlobMover, output, settings.blob_bytes, version.blobs, marks_lost=True)
     if not settings.max_bytes:
-        return BlobMover(output, settings.blob_bytes, version.blobs, set(files))
-    every_file = {*files, *version.blobs.files}
-    return BlobMover(output, settings.blob_bytes, version.blobs, every_file, table_bytes)
+        return mover(set(files))
+    return mover({*files, *version.blobs.files}, table_bytes)
 
 
 def recounted(

@@ -138,7 +138,7 @@ def _send_files(engine: Engine, listing: Listing, keep: int, meter: Meter) -> Re
     number, base = listing.highest + 1, listing.sound_record(listing.highest)
     present, view = _usable(listing, base), engine.view()
     manifest, files, slices = with_unflushed_rows(view, base, set(present))
-    files += immutable_files(view.version)
+    files += immutable_files(view)
     lacking = {file.content: file for file in files if file.content not in present}
     with meter(sum(content.size for content in lacking)) as progress:
 

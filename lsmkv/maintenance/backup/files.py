@@ -11,14 +11,14 @@ from lsmkv.codec.envelope import unwrap
 from lsmkv.codec.hashing import checksum
 from lsmkv.concurrency.coordinator import Progress
 from lsmkv.errors import CorruptionError
-from lsmkv.fs import Folder, ReadableFile, WritableFile
+from lsmkv.fs import Folder, WritableFile
 from lsmkv.maintenance.backup.place import Content
-from lsmkv.maintenance.blob_files import checked_pieces
+from lsmkv.maintenance.blob_files import bytes_to_copy
+from lsmkv.read.view import View
 from lsmkv.table import layout
 from lsmkv.table.frame import CHECKSUM
 from lsmkv.table.layout import FOOTER_BYTES, HEADER_BYTES, TableInfo
 from lsmkv.table.reader import SSTable
-from lsmkv.version.version import Version
 
 CHUNK_BYTES = 4 << 20
 
@@ -31,17 +31,16 @@ class SourceFile(NamedTuple):
     ]  # all its bytes. It raises before its end if any is wrong.
 
 
-def immutable_files(version: Version) -> list[SourceFile]:
+def immutable_files(view: View) -> list[SourceFile]:
     """All that the manifest names, newest first. They are open, so a writer may delete them."""
     tables = [
         SourceFile(table.info.name, content_of(table.info), partial(_checked_chunks, table))
-        for run in version.runs
+        for run in view.version.runs
         for table in run.tables
     ]
-    files = version.blobs.files
     return tables + [
-        SourceFile(info.name, content_of(info), partial(_blob_chunks, files[info.file].file, info))
-        for info in reversed(version.manifest.blobs)
+        SourceFile(info.name, content_of(info), partial(_blob_chunks, view, info))
+        for info in reversed(view.version.manifest.blobs)
     ]
 
 
@@ -49,9 +48,9 @@ def content_of(file: TableInfo | BlobInfo) -> Content:
     return Content(file.fingerprint, file.file_bytes, file.name.rpartition(".")[2])
 
 
-def _blob_chunks(file: ReadableFile, info: BlobInfo) -> Iterator[bytes]:
+def _blob_chunks(view: View, info: BlobInfo) -> Iterator[bytes]:
     parts, size = [], 0
-    for data, _ in checked_pieces(file, info):
+    for data in bytes_to_copy(view, info):
         parts.append(data)
         if (size := size + len(data)) >= CHUNK_BYTES:
             yield b"".join(parts)

@@ -47,7 +47,7 @@ def _as_it_was(listing: Listing, number: int | None) -> BackupFolder:
 def _copy(source: Folder, folder: Folder, copied: dict[str, Content], meter: Meter) -> None:
     """The newest files go first, as they are the first to be pruned."""
     with closing(Engine(source, Options(readonly=True))) as engine:
-        files = [f for f in immutable_files(engine.version()) if copied.get(f.name) != f.content]
+        files = [f for f in immutable_files(engine.view()) if copied.get(f.name) != f.content]
         with meter(sum(file.content.size for file in files)) as progress:
             for file in files:
                 copied[file.name] = file.content._replace(size=0)  # there, and not yet whole
