@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lsmkv._twins import compiled
-from lsmkv.engine.events import Event
 from lsmkv.errors import (
     BusyError,
     ClosedError,
@@ -29,6 +28,7 @@ from lsmkv.store.transaction import Transaction
 
 # Most programs use none of these, so each is imported when it is first asked for.
 _TOOLS = {
+    "engine.event": ("Event",),
     "inspect.explain": ("Explanation", "Step"),
     "inspect.stats": ("LevelStats", "Stats"),
     "maintenance.backup.following": ("backups",),
@@ -38,6 +38,7 @@ _TOOLS = {
 }
 
 if TYPE_CHECKING:
+    from lsmkv.engine.event import Event
     from lsmkv.inspect.explain import Explanation, Step
     from lsmkv.inspect.stats import LevelStats, Stats
     from lsmkv.maintenance.backup.following import backups

@@ -1,9 +1,21 @@
-"""An attribute that is computed when it is first read."""
+"""Work that is put off until it is first needed."""
 
+import os
+import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+
+# Held around an import that one of the store's own threads may make. A fork waits for it: a child
+# that inherited a module half imported would wait for ever for the thread that was importing it.
+importing = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=importing.acquire,
+        after_in_parent=importing.release,
+        after_in_child=importing.release,
+    )
 
 
 class lazy(Generic[T]):

@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+
+import lsmkv
 
 PACKAGE = Path(__file__).parent.parent / "lsmkv"
 TOP_DOWN = ["cli", "labs", "django", "simulated"]
@@ -73,9 +76,21 @@ def test_the_first_route_through_the_source_stays_short():
     assert sum((PACKAGE / file).read_text(encoding="utf-8").count("\n") for file in files) < 1200
 
 
-def test_a_short_program_loads_no_tool(tmp_path):
-    program = "import lsmkv, sys; lsmkv.open(sys.argv[1])['key'] = 1; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
-    tools = ("lsmkv.inspect", "lsmkv.remote", "lsmkv.memoize", "lsmkv.maintenance.repair")
-    assert "lsmkv.engine.engine" in loaded
-    assert [name for name in loaded if name.startswith(tools)] == []
+def test_a_short_program_loads_no_tool_and_no_slow_module_that_it_can_do_without(tmp_path):
+    program = """if True:
+        import sys, lsmkv
+        for _ in "create", "reopen":
+            with lsmkv.open(sys.argv[1]) as db:
+                db["key"] = db.get("key", 0) + 1
+        print(*sys.modules)"""
+    path = os.pathsep.join([str(PACKAGE.parent), *sys.path])
+    command = [sys.executable, "-S", "-c", program, tmp_path]  # -S, as .pth files import much
+    loaded = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}, text=True)
+    tools = ["inspect", "remote", "memoize", "cli", "maintenance.repair", "engine.event"]
+    unwanted = {f"lsmkv.{name}" for name in tools} | {"click", "fsspec", "numpy", "tqdm"}
+    unwanted |= {"asyncio", "dataclasses", "hashlib", "inspect", "json", "logging", "pathlib"}
+    unwanted |= {"pickle", "shutil", "subprocess", "tempfile"}
+    if lsmkv.compiled:
+        unwanted.add("sortedcontainers")
+    assert "lsmkv.engine.engine" in loaded.split()
+    assert unwanted.intersection(loaded.split()) == set()

@@ -1,11 +1,13 @@
 """The options of one handle. Those that are saved with the store are in version/settings.py."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lsmkv.compaction import Policy
-from lsmkv.engine.events import Event
 from lsmkv.table.filters.user import UserFilter
+
+if TYPE_CHECKING:
+    from lsmkv.engine.event import Event
 
 
 class Options(NamedTuple):
@@ -20,7 +22,7 @@ class Options(NamedTuple):
     settings: Mapping[str, Any] = {}  # those of `Settings` that are to change
     policy: Policy | None = None  # a user's, in place of the saved one
     shared: bool = False
-    on_event: Callable[[Event], object] | None = None
+    on_event: Callable[["Event"], object] | None = None
     user_filter: UserFilter | None = None
     write_timeout: float | None = None
 

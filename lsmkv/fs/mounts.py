@@ -5,7 +5,6 @@ import os
 import struct
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 # Linux gives the kind as a number.
 EXT4, TMPFS = 0xEF53, 0x01021994
@@ -27,7 +26,7 @@ FOREIGN_NAMES = {
     *("fakeowner", "grpcfuse", "osxfs", "virtiofs", "prl_fs", "vmhgfs-fuse"),  # a host's folders
     *("sshfs", "rclone", "s3fs", "gcsfuse", "glusterfs", "ceph-fuse", "juicefs", "beegfs"),
 }
-MOUNT_TABLE = Path("/proc/self/mountinfo")
+MOUNT_TABLE = "/proc/self/mountinfo"
 
 MACOS_STATUS = struct.Struct("=64xI4x16s")  # of its `struct statfs`: the flags, and the kind's name
 MNT_LOCAL = 0x1000
@@ -52,8 +51,8 @@ def foreign_kind(fd: int) -> str | None:
 def _name_in_mount_table(device: int) -> str | None:
     """A line is like `36 25 0:44 / /data rw - fuse.sshfs host:/data rw`."""
     wanted = f"{os.major(device)}:{os.minor(device)}".encode()
-    with suppress(OSError):  # there may be no /proc
-        for line in MOUNT_TABLE.read_bytes().split(b"\n")[:-1]:
+    with suppress(OSError), open(MOUNT_TABLE, "rb") as table:  # there may be no /proc
+        for line in table.read().split(b"\n")[:-1]:
             if (fields := line.split(b" "))[2] == wanted:
                 return os.fsdecode(fields[fields.index(b"-") + 1]).removeprefix("fuse.")
     return None

@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 from lsmkv._twins import compiled, hot_methods, twin
 from lsmkv.codec.entries import RANGE_DELETE
-from lsmkv.memtable.hash_table import HashTable
 from lsmkv.memtable.logged_blobs import LoggedBlobs
 from lsmkv.memtable.range_deletes import RangeDeletes, with_range_deletes
 from lsmkv.memtable.rows import Rows
-from lsmkv.memtable.sorted_map import SortedMap
 from lsmkv.runs.run import BlockRun, SortedRun
+
+if compiled:
+    from lsmkv.memtable.hash_table import HashTable
+else:
+    from lsmkv.memtable.sorted_map import SortedMap
 
 NEW_ROWS: type[Rows] = HashTable if compiled else SortedMap
 

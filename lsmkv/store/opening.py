@@ -3,13 +3,12 @@
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lsmkv import location
 from lsmkv.codec.values import Serializer
 from lsmkv.compaction import Policy
 from lsmkv.engine.engine import Engine
-from lsmkv.engine.events import Event
 from lsmkv.engine.options import Options
 from lsmkv.errors import FormatError
 from lsmkv.fs import Folder
@@ -20,6 +19,9 @@ from lsmkv.store.store import Store
 from lsmkv.table.filters.user import FilterPlugin, UserFilter
 from lsmkv.version.manifest import LOCK
 from lsmkv.version.settings import Settings, check_number
+
+if TYPE_CHECKING:
+    from lsmkv.engine.event import Event
 
 
 def open(
@@ -46,7 +48,7 @@ def open(
     background: bool = True,
     serializer: Serializer | None = None,
     storage_options: Mapping[str, Any] | None = None,
-    on_event: Callable[[Event], object] | None = None,
+    on_event: Callable[["Event"], object] | None = None,
 ) -> Store:
     """Open the store in the folder `path`, and create it if it is not there.
 

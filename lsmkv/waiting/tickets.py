@@ -8,11 +8,11 @@ dies. Among a million names that are held at once, the chance that two share a b
 
 from __future__ import annotations
 
-import hashlib
 import math
 import queue as queues
 import threading
 import weakref
+from _blake2 import blake2b  # hashlib's own, without the OpenSSL that hashlib is slow to load
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -81,7 +81,7 @@ class Ticket:
 
     def __init__(self, name: bytes) -> None:
         self.name, self.is_held, self.outer = name, False, next(held_here(), None)
-        self._place = int.from_bytes(hashlib.blake2b(name, digest_size=8).digest()) >> 2
+        self._place = int.from_bytes(blake2b(name, digest_size=8).digest()) >> 2
         self._thread, self._task = threading.get_ident(), id(running_task())
         self._names, self._queue = NO_NAMES, deque[Ticket]()
         self._wake: Callable[[], object] = lambda: None

@@ -104,6 +104,70 @@ def test_a_finalizer_may_be_the_first_to_use_a_call_as_the_interpreter_exits(run
     assert (tmp_path / "result").read_text() == "done"
 
 
+def test_the_first_event_may_come_as_the_interpreter_exits(run, tmp_path):
+    run("""
+        import lsmkv, os
+        class Cache:
+            def __del__(self):
+                self.db.flush()
+        def note(event, write=os.write, result=os.open("result", os.O_CREAT | os.O_WRONLY)):
+            write(result, event.kind.encode())
+        cache = Cache()
+        cache.db = lsmkv.open("db", on_event=note, background=False)
+        cache.db[1] = 1
+    """)
+    assert (tmp_path / "result").read_text() == "flush"
+
+
+def test_logging_may_be_imported_after_the_store_is_opened(run):
+    run("""
+        import io, lsmkv
+        db = lsmkv.open("db")
+        db[1] = 1
+        db.flush()
+        import logging
+        logging.basicConfig(level=logging.DEBUG, stream=(said := io.StringIO()))
+        db[2] = 2
+        db.flush()
+        assert said.getvalue().count(": flush (") == 1
+    """)
+
+
+def test_an_event_may_come_while_logging_is_half_imported(run):
+    run("""
+        import lsmkv, sys, types
+        sys.modules["logging"] = types.ModuleType("logging")
+        with lsmkv.open("db") as db:
+            db[1] = 1
+            db.flush()
+        del sys.modules["logging"]
+    """)
+
+
+@pytest.mark.posix("fork")
+def test_a_fork_waits_for_an_import_that_an_event_began(run):
+    run("""
+        import lsmkv, logging, os, signal, sys, threading, time, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        began = threading.Event()
+        def slowly(what, arguments):
+            if what == "exec" and arguments[0].co_filename.endswith("event.py"):
+                began.set()
+                time.sleep(0.3)
+        sys.addaudithook(slowly)
+        db = lsmkv.open("db")
+        logging.getLogger("lsmkv").setLevel(logging.DEBUG)
+        db[1] = 1
+        threading.Thread(target=db.flush).start()
+        assert began.wait(30)
+        if os.fork() == 0:
+            signal.alarm(10)
+            lsmkv.open("other", on_event=print).close()
+            os._exit(not lsmkv.Event)
+        assert os.wait()[1] == 0
+    """)
+
+
 @pytest.mark.parametrize("early", ["lsmkv", "os"], ids=["imported first", "patched first"])
 def test_a_store_works_under_gevent(run, open_store, early):
     pytest.importorskip("gevent")
@@ -258,9 +322,10 @@ def test_a_program_that_pyinstaller_froze_has_the_kernels(tmp_path):
     pytest.importorskip("PyInstaller")
     program = """
         import importlib.resources, lsmkv
-        with lsmkv.open("db", compression="zstd") as db:
+        with lsmkv.open("db", compression="zstd", on_event=(events := []).append) as db:
             db[1] = [1.5]
             db.compact()
+            assert isinstance(events[0], lsmkv.Event)
             print(lsmkv.compiled, db[1])
         print((importlib.resources.files("lsmkv") / "py.typed").is_file())
     """

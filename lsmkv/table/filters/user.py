@@ -8,9 +8,9 @@ does not, the block decides. For an honest filter that is one "no" in 65,536.
 
 from __future__ import annotations
 
-import inspect
 import struct
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple, Protocol
 
 from lsmkv._text import short_repr
@@ -43,6 +43,12 @@ class FilterPlugin(Protocol):
         """Must be True for each of the keys that `data` was built from."""
 
 
+def _needs_instance(plugin: type) -> bool:
+    """Whether its `build` is a plain method, and no static or class method."""
+    builds = (vars(base)["build"] for base in plugin.__mro__ if "build" in vars(base))
+    return isinstance(next(builds, None), FunctionType)
+
+
 class UserFilter:
     """A user's object, with each call checked. Whatever goes wrong is a `PluginError`."""
 
@@ -52,7 +58,7 @@ class UserFilter:
                 'filter must be "bloom", "fuse", or an object with a name, build and may_contain, '
                 f"not {short_repr(plugin, 40)}"
             )
-        if isinstance(plugin, type) and inspect.isfunction(inspect.getattr_static(plugin, "build")):
+        if isinstance(plugin, type) and _needs_instance(plugin):
             raise TypeError(f"filter must be an object, not the class: pass {plugin.__name__}()")
         name = getattr(plugin, "name", None)
         if not isinstance(name, str):
