@@ -14,7 +14,7 @@ import lsmkv
 from lsmkv import location
 from lsmkv._forks import RenewedLock
 from lsmkv.engine.options import Options
-from lsmkv.sharing.member import open_engine
+from lsmkv.sharing.opening import open_engine
 from lsmkv.version.manifest import find_manifest
 from lsmkv.waiting import threads
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from lsmkv.fs import Folder, LocalFolder
 
-URL_SCHEME = re.compile(r"([a-z][\w+.-]*::)*[a-z][\w+.-]+://", re.IGNORECASE)  # C:// is a drive
-URL_AS_PATH = re.compile(r"[a-z][a-z0-9]+:(?=[/\\])", re.IGNORECASE)
+URL_SCHEME = re.compile(r"([A-Za-z][\w+.-]*::)*[A-Za-z][\w+.-]+://")  # C:// is a drive
+URL_AS_PATH = re.compile(r"[A-Za-z][A-Za-z0-9]+:(?=[/\\])")
 
 
 def open_folder(

@@ -86,7 +86,8 @@ def test_a_short_program_loads_no_tool_and_no_slow_module_that_it_can_do_without
     path = os.pathsep.join([str(PACKAGE.parent), *sys.path])
     command = [sys.executable, "-S", "-c", program, tmp_path]  # -S, as .pth files import much
     loaded = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}, text=True)
-    tools = ["inspect", "remote", "memoize", "cli", "maintenance.repair", "engine.event"]
+    tools = ["inspect", "remote", "memoize", "cli", "maintenance.repair"]
+    tools += ["engine.event", "filters.bloom", "sharing.member"]
     unwanted = {f"lsmkv.{name}" for name in tools} | {"click", "fsspec", "numpy", "tqdm"}
     unwanted |= {"asyncio", "dataclasses", "hashlib", "inspect", "json", "logging", "pathlib"}
     unwanted |= {"pickle", "shutil", "subprocess", "tempfile"}

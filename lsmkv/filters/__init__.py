@@ -4,12 +4,29 @@ The five classes below are public. The modules of this package are private; star
 probe.py, then bloom.py.
 """
 
-from lsmkv.filters.bloom import BloomFilter
-from lsmkv.filters.core import adopt_add as _adopt_add
-from lsmkv.filters.counting import CountingBloomFilter
-from lsmkv.filters.cuckoo import CuckooFilter
-from lsmkv.filters.fuse import FuseFilter
-from lsmkv.filters.scalable import ScalableBloomFilter
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lsmkv.filters.public import (
+        BloomFilter,
+        CountingBloomFilter,
+        CuckooFilter,
+        FuseFilter,
+        ScalableBloomFilter,
+    )
+else:
+    # A store needs probe.py and peeling.py but no class, so those are imported when asked for.
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'lsmkv.filters' has no attribute {name!r}")
+        from lsmkv.filters import public
+
+        globals().update({each: getattr(public, each) for each in __all__})
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "BloomFilter",
@@ -18,7 +35,3 @@ __all__ = [
     "FuseFilter",
     "ScalableBloomFilter",
 ]
-
-for _class in BloomFilter, CountingBloomFilter, CuckooFilter, FuseFilter, ScalableBloomFilter:
-    _class.__module__ = __name__  # pickles name a class by its module, so give the public one
-    _adopt_add(_class)

@@ -11,4 +11,5 @@ The engine knows this part only through two interfaces, `Coordinator` and `Lifec
     lease.py        one flush and one compaction at a time, among all processes
     coordinator.py  the `Coordinator`, made of those three
     member.py       the `Lifecycle`: joining, leaving and fork
+    opening.py      the choice between a shared engine and an ordinary one
 """

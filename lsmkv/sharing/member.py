@@ -14,7 +14,7 @@ from lsmkv._forks import python_knows_of_the_fork
 from lsmkv.concurrency.locks import Holders, Lock, Rank, holding
 from lsmkv.concurrency.status import State
 from lsmkv.engine.engine import Engine
-from lsmkv.engine.lifecycle import Unshared, despite_a_full_disk, make_folder, save_settings
+from lsmkv.engine.lifecycle import despite_a_full_disk, make_folder, save_settings
 from lsmkv.engine.options import Options
 from lsmkv.engine.parts import Parts
 from lsmkv.engine.recovery import reload
@@ -25,10 +25,6 @@ from lsmkv.sharing.state import SharedState, Word
 from lsmkv.version.manifest import LOCK, find_manifest
 
 RETRY_SECONDS = 0.002
-
-
-def open_engine(folder: Folder, options: Options) -> Engine:
-    return Engine(folder, options, Member if options.shared else Unshared)
 
 
 class Member:

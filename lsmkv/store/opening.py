@@ -13,7 +13,7 @@ from lsmkv.engine.options import Options
 from lsmkv.errors import FormatError
 from lsmkv.fs import Folder
 from lsmkv.maintenance.backup.identity import ensure_identity
-from lsmkv.sharing.member import open_engine
+from lsmkv.sharing.opening import open_engine
 from lsmkv.store.arguments import checked_timeout
 from lsmkv.store.store import Store
 from lsmkv.table.filters.user import FilterPlugin, UserFilter

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from lsmkv.engine.engine import Engine
 from lsmkv.engine.options import Options
 from lsmkv.fs import Folder
-from lsmkv.sharing.member import open_engine
+from lsmkv.sharing.opening import open_engine
 from lsmkv.table.filters.user import UserFilter
 
 T = TypeVar("T")

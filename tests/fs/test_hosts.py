@@ -327,6 +327,8 @@ def test_a_program_that_pyinstaller_froze_has_the_kernels(tmp_path):
             db.compact()
             assert isinstance(events[0], lsmkv.Event)
             print(lsmkv.compiled, db[1])
+        lsmkv.open("db", shared=True).close()
+        assert 1 not in lsmkv.filters.BloomFilter(100)
         print((importlib.resources.files("lsmkv") / "py.typed").is_file())
     """
     (tmp_path / "app.py").write_text(textwrap.dedent(program))
