@@ -27,6 +27,8 @@ T = TypeVar("T")
 MANIFESTS = ("MANIFEST", "MANIFEST.copy")  # a store is there for as long as either is
 APPEND = os.O_WRONLY | os.O_APPEND
 WORD_BYTES = 8
+# Linux may keep what one call wrote as one large page, and a first store into that is slow.
+PIECE_BYTES = 64 << 10
 DELETED = "the store was deleted while open"
 
 # What systems and tools leave in a folder that its user thinks of as empty.
@@ -259,6 +261,6 @@ class LocalFolder(Folder):
             with closing(self.mutex(name)) as mutex:
                 mutex.acquire()
                 while (end := os.fstat(file.fd).st_size) < size:
-                    file.call(system.write_at, bytes(size - end), end)
+                    file.call(system.write_at, bytes(min(size - end, PIECE_BYTES)), end)
         may_store = self._call(system.Directory.overwrites_in_place)
         return FileWords(file, system.map_file(file.fd, size, writable=may_store))
