@@ -20,7 +20,8 @@ from lsmkv.waiting import threads
 
 __all__ = ["Cache"]
 
-# Pages are read soon after they are set, and a large value is slower to read until its flush.
+# Pages are read soon after they are set, and until its flush a large value is read from the log
+# and checked each time. That takes over twice as long as to read it from the memtable.
 DEFAULTS = {"shared": True, "max_bytes": 1 << 30, "blob_bytes": 64 << 10}
 
 # Django makes a `Cache` for each thread, and under ASGI for each request. They share one handle.

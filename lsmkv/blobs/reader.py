@@ -97,9 +97,11 @@ class Blobs:
         if (found := self.files.get(file)) is not None:
             return found
         for memtable in self._memtables:
-            if file_of_log(memtable.number) == file and memtable.blobs.log is not None:
-                return BlobFile(memtable.blobs.log)
-            newest_files: dict[int, BlobFile] = memtable.blobs.newest_files
+            logged = memtable.blobs
+            if file_of_log(memtable.number) == file and logged.log is not None:
+                logged.reader = reader = logged.reader or BlobFile(logged.log)
+                return reader
+            newest_files: dict[int, BlobFile] = logged.newest_files
             if file in newest_files:
                 return newest_files[file]
         raise CorruptionError("a value lies in this file, which the store lacks", file_name(file))

@@ -6,10 +6,11 @@ from lsmkv.fs import ReadableFile
 
 
 class LoggedBlobs:
-    __slots__ = ("borrowed", "log", "newest_files", "put_bytes", "record_bytes")
+    __slots__ = ("borrowed", "log", "newest_files", "put_bytes", "reader", "record_bytes")
 
     def __init__(self) -> None:
         self.log: ReadableFile | None = None  # open only if it has any
+        self.reader: Any = None  # `log` as a `BlobFile`, from the first read on
         self.record_bytes = 0
         self.put_bytes = 0  # by how much the values, as put, are larger than their pointers
         # Older files that this handle has tried to log a pointer into. The record of a failed write

@@ -74,6 +74,19 @@ def test_a_flush_gets_past_a_damaged_value_in_its_log(open_in_memory, memory_pat
     check_only_it_is_lost(db)
 
 
+@pytest.mark.posix  # it changes a file that is open
+def test_each_read_of_an_unflushed_value_is_checked(open_in_memory, memory_path):
+    db = open_in_memory(background=False, memtable_bytes=1 << 20)
+    db.update({key: value(key) for key in KEYS})
+    assert db[HARMED] == value(HARMED)
+    log = memory_path / "db" / "000001.wal"
+    start = log.read_bytes().index(value(HARMED))
+    for offset in [*range(start - 20, start + 2), start + 4999]:
+        flip(log, offset)
+        check_only_it_is_lost(db)
+        flip(log, offset)
+
+
 @pytest.mark.parametrize("keep", [None, 1])
 def test_no_backup_passes_over_a_value_that_is_marked_as_lost(path, keep):
     harm(path)

@@ -266,3 +266,14 @@ def test_get_array_is_read_only_and_aligned_wherever_the_value_lies(open_db, dty
         db.get_array("odd")
     db.close()
     assert (found == array).all()
+
+
+@pytest.mark.posix
+def test_an_unflushed_value_is_read_the_short_way(open_db, monkeypatch, no_value_is_read):
+    """Its log is set up for reading once, and from then on a twin needs no plain call."""
+    fill(db := open_db(memtable_bytes=1 << 20), keys=range(3))
+    assert db[0] == value(0)
+    monkeypatch.setattr(BlobFile, "__init__", lambda *_: pytest.fail("it was set up again"))
+    if lsmkv.compiled:
+        no_value_is_read()
+    assert [db[1], *db.get_many([2])] == [value(1), value(2)]
