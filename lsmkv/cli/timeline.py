@@ -18,7 +18,7 @@ from lsmkv.cli.workload_file import read_workload
 from lsmkv.pages.timeline import POLICIES, Recording, render_timeline
 from lsmkv.pages.timeline.recording import record
 from lsmkv.pages.timeline.workloads import BUILT_IN, MAX_WRITES, Workload, built_in
-from lsmkv.version.settings import NO_LIMIT, Settings
+from lsmkv.version.settings import DEFAULTS, NO_LIMIT
 
 USUAL_WRITES, USUAL_FLUSHES = 10_000, 100
 MAX_FLUSHES = 1000  # the page holds a tree for each flush, and for each compaction after it
@@ -51,7 +51,7 @@ MAX_FLUSHES = 1000  # the page holds a tree for each flush, and for each compact
 @click.option(
     "--blob-bytes",
     type=click.IntRange(0, NO_LIMIT),
-    default=Settings.blob_bytes,
+    default=DEFAULTS.blob_bytes,
     show_default=True,
     help="Values of this size or more are kept outside the tables. With 0, none are.",
 )

@@ -39,7 +39,7 @@ from lsmkv.store.opening import check_serializer
 from lsmkv.table.block import ROW_OVERHEAD_BYTES, key_at, offset_at, row_count
 from lsmkv.table.layout import TableInfo
 from lsmkv.version import shape as shapes
-from lsmkv.version.settings import Settings
+from lsmkv.version.settings import DEFAULTS, Settings
 
 CHUNK_BYTES = 64 << 20  # rows that are sorted in one go, with what Python spends on them
 SAMPLES_PER_BLOCK = 64
@@ -61,13 +61,13 @@ def build(
     bag: Bag,
     destination: str | os.PathLike[str],
     *,
-    bits_per_key: float = Settings.bits_per_key,
-    filter_allocation: str = Settings.filter_allocation,
-    compression: str = Settings.compression,
-    memtable_bytes: int = Settings.memtable_bytes,
-    filter: str = Settings.filter,
-    prefix_filter: int = Settings.prefix_filter,
-    blob_bytes: int = Settings.blob_bytes,
+    bits_per_key: float = DEFAULTS.bits_per_key,
+    filter_allocation: str = DEFAULTS.filter_allocation,
+    compression: str = DEFAULTS.compression,
+    memtable_bytes: int = DEFAULTS.memtable_bytes,
+    filter: str = DEFAULTS.filter,
+    prefix_filter: int = DEFAULTS.prefix_filter,
+    blob_bytes: int = DEFAULTS.blob_bytes,
     serializer: Serializer | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> int:

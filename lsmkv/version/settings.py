@@ -54,6 +54,9 @@ class Settings(NamedTuple):
         return min(self.memtable_bytes, share) if self.max_bytes else self.memtable_bytes
 
 
+DEFAULTS = Settings()
+
+
 def check_number(name: str, value: object, low: float, high: float, whole: bool = False) -> None:
     if isinstance(value, bool) or not isinstance(value, int if whole else int | float):
         wanted = "an int" if whole else "a number"
