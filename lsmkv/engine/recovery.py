@@ -28,6 +28,10 @@ class Recovered(NamedTuple):
     copies_agree: bool  # whether both copies of the manifest are there, and equal
 
 
+class Overtaken(Exception):
+    """The manifest has changed, so a record that was just read may point into a newer blob file."""
+
+
 def reload(versions: VersionSet) -> Recovered:
     """Bring `versions` up to the files, with the version lock held. It reads only what is new."""
     found = recover(versions.files, versions.current)
@@ -59,9 +63,21 @@ def recover(files: TableFiles, old: Version | None = None) -> Recovered:
     # After a commit, an empty memtable is made anew: `Version.after_edit` says why.
     earlier = [m for m in old.memtables if m.sequence or manifest == old.manifest] if old else []
     for memtable in earlier:  # other threads may be reading it
-        memtable.blobs.newest_files = blobs
-    memtables = replay(folder, manifest.log_start, logs, earlier)
-    if not folder.is_remote and read_copies(folder) != copies:
+        if memtable.number >= manifest.first_log:  # or else the files that it needs may be gone
+            memtable.blobs.newest_files = blobs
+
+    def is_overtaken() -> bool:
+        return not folder.is_remote and read_copies(folder) != copies
+
+    def check_manifest() -> None:
+        if is_overtaken():
+            raise Overtaken
+
+    try:
+        memtables = replay(folder, manifest.log_start, logs, earlier, check_manifest)
+    except Overtaken:
+        return recover(files, old)
+    if any(memtable not in earlier for memtable in memtables) and is_overtaken():
         logs_own = {file_of_log(memtable.number) for memtable in memtables}
         if borrowed_files(memtables) - logs_own - blobs.keys():
             return recover(files, old)  # `touch` has logged a pointer into a newer blob file

@@ -4,7 +4,7 @@ Such a record is a torn tail: a write that a crash cut short, and that was never
 something says that it had been synced, it is damage, and a shorter history would be a wrong answer.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 
 from lsmkv._twins import twin
@@ -18,23 +18,29 @@ from lsmkv.wal import format as log_format
 from lsmkv.wal.format import HEADER_BYTES, Position, log_name
 
 Logs = Mapping[int, ReadableFile]  # by number
+Check = Callable[[], None] | None  # may raise, between reading some records and applying them
 
 CHUNK_BYTES = 256 << 10  # a log is read in parts of this size, to bound memory
 
 
 def replay(
-    folder: Folder, start: Position, logs: Logs, earlier: Sequence[Memtable] = ()
+    folder: Folder,
+    start: Position,
+    logs: Logs,
+    earlier: Sequence[Memtable] = (),
+    check: Check = None,
 ) -> list[Memtable]:
     """A memtable for each log file from `start` on, oldest first. `start` is known to be synced.
 
     It goes on where each of the `earlier` memtables ends, and so costs O(bytes that are new).
+    `check` is for those alone, as other threads see each of their rows at once.
     """
-    memtables = _read(start.number, logs, earlier)
+    memtables = _read(start.number, logs, earlier, check)
     synced = max(start, _last_mark_after(_end_of(memtables), logs))
     if _end_of(memtables) < synced:
         # Look again: a live writer may have made that mark just now, after records that were not
         # there at the first look.
-        memtables = _read(start.number, logs, memtables)
+        memtables = _read(start.number, logs, memtables, check)
     if _end_of(memtables) < synced:
         raise _damage_at(folder, _end_of(memtables), logs)
     return memtables
@@ -44,7 +50,7 @@ def _end_of(memtables: list[Memtable]) -> Position:
     return Position(memtables[-1].number, memtables[-1].log_bytes)
 
 
-def _read(first: int, logs: Logs, earlier: Sequence[Memtable]) -> list[Memtable]:
+def _read(first: int, logs: Logs, earlier: Sequence[Memtable], check: Check) -> list[Memtable]:
     """The memtables, up to the first record that is not sound."""
     known, memtables = {m.number: m for m in earlier if m.is_whole}, []
     for number in count(first):
@@ -52,9 +58,8 @@ def _read(first: int, logs: Logs, earlier: Sequence[Memtable]) -> list[Memtable]
         counted = previous_bytes(logs.get(number + 1), number + 1)
         memtable = _memtable_for(number, logs.get(number), counted, known.get(number))
         if memtable.has_log and (file := logs.get(number)):
-            replay_new_records(
-                memtable, file, file.size if counted is None else min(counted, file.size)
-            )
+            end = file.size if counted is None else min(counted, file.size)
+            replay_new_records(memtable, file, end, check if memtable in earlier else None)
         memtables.append(memtable)
         # Either no file follows, or this one ends in a torn tail and so the next cannot count.
         if counted is None or memtable.log_bytes != counted:
@@ -96,20 +101,24 @@ def previous_bytes(file: ReadableFile | None, number: int) -> int | None:
     return size if found == number else None
 
 
-def replay_new_records(memtable: Memtable, file: ReadableFile, end: int) -> None:
+def replay_new_records(
+    memtable: Memtable, file: ReadableFile, end: int, check: Check = None
+) -> None:
     """Apply the sound records that follow `memtable`'s in its log, up to the offset `end`."""
     memtable.blobs.log = memtable.blobs.log or file  # before any pointer into it can be seen
     try:
-        _replay_in_chunks(memtable, file, end)
+        _replay_in_chunks(memtable, file, end, check)
     finally:
         if not memtable.blobs.record_bytes:
             memtable.blobs.log = None
 
 
-def _replay_in_chunks(memtable: Memtable, file: ReadableFile, end: int) -> None:
+def _replay_in_chunks(memtable: Memtable, file: ReadableFile, end: int, check: Check) -> None:
     needed = log_format.RECORD_HEAD_BYTES  # for the next record, as far as is known
     while (start := memtable.log_bytes) + needed <= end:
         data = file.read(start, min(start + max(needed, CHUNK_BYTES, file.read_ahead_bytes), end))
+        if check:
+            check()
         apply_records(memtable, data, file.path)
         rest = memoryview(data)[memtable.log_bytes - start :]
         if (needed := log_format.record_bytes(rest)) <= len(rest):

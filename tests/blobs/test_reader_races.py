@@ -71,3 +71,49 @@ def test_a_shared_reader_replays_no_pointer_before_it_knows_its_file(tmp_path, m
             monkeypatch.setattr(Follower, "_has_new_shape", overtaken)
             assert reader["key"] == value
             assert reader.expires_at("key") is not None
+
+
+@pytest.mark.twins
+def test_a_read_during_a_refresh_meets_no_pointer_into_an_unknown_file(tmp_path, monkeypatch):
+    value, replay, seen = os.urandom(5000), recovery.replay, []
+    with lsmkv.open(tmp_path / "db", background=False) as writer:
+        writer["key"] = value
+        writer.compact()
+        for number in range(400):  # so that the log is grown ahead, and a reader sees later writes
+            writer[number] = bytes(100)
+
+        def overtaken(*arguments):
+            monkeypatch.setattr(recovery, "replay", replay)
+            move_and_touch(writer)
+            try:
+                return replay(*arguments)
+            finally:
+                with ThreadPoolExecutor() as other:
+                    seen.append(other.submit(reader.get, "key").result())
+
+        with lsmkv.open(tmp_path / "db", readonly=True) as reader:
+            monkeypatch.setattr(recovery, "replay", overtaken)
+            reader.refresh()
+            assert seen == [value] and reader.expires_at("key") is not None
+
+
+@pytest.mark.twins
+def test_a_snapshot_taken_during_a_refresh_keeps_the_newer_file(tmp_path, monkeypatch):
+    value, replay, taken = os.urandom(5000), recovery.replay, []
+
+    def replay_and_look(*arguments):
+        memtables = replay(*arguments)
+        taken.append(reader.snapshot())
+        return memtables
+
+    with lsmkv.open(tmp_path / "db", background=False) as writer:
+        writer["key"] = value
+        writer.compact()
+        writer["first"] = 1
+        with lsmkv.open(tmp_path / "db", readonly=True) as reader:
+            move_and_touch(writer)
+            monkeypatch.setattr(recovery, "replay", replay_and_look)
+            reader.refresh()
+            writer.compact()
+            reader.refresh()
+            assert taken[0]["key"] == value
