@@ -18,17 +18,6 @@ from lsmkv.maintenance.backup.place import list_place
 from lsmkv.maintenance.backup.restoring import restore
 
 
-@pytest.fixture(params=["folder", "url"])
-def place(request, tmp_path):
-    if request.param == "folder":
-        yield str(tmp_path / "place")
-        return
-    memory = pytest.importorskip("fsspec").filesystem("memory")
-    yield f"memory://{tmp_path.name}/place"
-    if memory.exists(tmp_path.name):
-        memory.rm(tmp_path.name, recursive=True)
-
-
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "place"

@@ -45,16 +45,6 @@ def assert_sound(path):
     assert lsmkv.verify(path).problems == []
 
 
-@pytest.fixture(params=["folder", "url"])
-def place(request, tmp_path):
-    if request.param == "folder":
-        yield str(tmp_path / "place")
-        return
-    memory = pytest.importorskip("fsspec").filesystem("memory")
-    yield f"memory://{tmp_path.name}/place"
-    memory.rm(tmp_path.name, recursive=True)
-
-
 @pytest.fixture
 def db(open_in_memory):
     return open_in_memory(memtable_bytes=100_000, background=False)
@@ -253,3 +243,16 @@ def test_get_many_by_url_fetches_large_values_together_and_once(db, tmp_path):
         pytest.raises(lsmkv.CorruptionError, match=r"\.blob"),
     ):
         remote.get_many(keys)
+
+
+@pytest.mark.parametrize("harm", ["gone", "cut"])
+def test_a_file_that_is_sent_again_mends_the_older_backups_in_a_folder(db, tmp_path, harm):
+    db.update({n: large(n) for n in range(30)})
+    db.flush()
+    db.backup(place := tmp_path / "place", keep=3)
+    for file in [*place.glob("*.sst"), *place.glob("*.wal")]:
+        file.unlink() if harm == "gone" else file.write_bytes(b"cut")
+    assert lsmkv.verify(place).damaged_backups == [1]
+    for _ in range(4):  # and it is not pruned while it is needed
+        db.backup(place, keep=3)
+        assert_sound(place)

@@ -140,6 +140,10 @@ def _send_files(engine: Engine, listing: Listing, keep: int, meter: Meter) -> Re
     manifest, files, slices = with_unflushed_rows(view, base, set(present))
     files += immutable_files(view)
     lacking = {file.content: file for file in files if file.content not in present}
+    # A lost file gets its old name, which mends the older backups too. Not at a URL, where an
+    # upload that is cut short could replace another attempt's whole one.
+    named = base.files.values() if base and not listing.folder.is_remote else ()
+    old_names = {file.content: file for file in named}
     with meter(sum(content.size for content in lacking)) as progress:
 
         def report(done_bytes: int) -> None:
@@ -147,7 +151,8 @@ def _send_files(engine: Engine, listing: Listing, keep: int, meter: Meter) -> Re
             progress(done_bytes)
 
         for content, file in lacking.items():
-            present[content] = Stored(number, secrets.token_hex(4), content)
+            new_name = Stored(number, secrets.token_hex(4), content)
+            present[content] = old_names.get(content, new_name)
             _put(listing.folder, present[content].name, file.chunks(), report)
     oldest = max(number - keep + 1, listing.kept().start) if listing.newest else number
     stored = {file.name: present[file.content] for file in files}
