@@ -8,7 +8,7 @@ from uuid import UUID
 from lsmkv._twins import twin, used_by_twins
 from lsmkv.codec import arrays
 from lsmkv.codec.dates import Real, is_stand_in
-from lsmkv.codec.entries import ARRAY, DEADLINE, EXPIRING
+from lsmkv.codec.entries import ARRAY
 from lsmkv.codec.extensions import pack_extended, pack_plain, unpack_extended, unpack_plain
 from lsmkv.codec.hashing import Buffer
 from lsmkv.codec.keys import MAX_DEPTH
@@ -161,7 +161,7 @@ def _encode_builtin(value: Any) -> bytes:
 @twin
 def decode_value(entry: Buffer, serializer: Serializer | None) -> Any:
     """The inverse of `encode_value`. Each call builds a new object."""
-    start = DEADLINE.size if entry[:1] == EXPIRING else 0
+    start = value_start(entry)
     tag = entry[start : start + 1]
     if tag == BYTES:
         return bytes(entry[start + 1 :])
@@ -174,7 +174,7 @@ def decode_value(entry: Buffer, serializer: Serializer | None) -> Any:
 @used_by_twins
 def buffer_of(entry: Buffer) -> memoryview:
     """The `bytes` value in `entry`, as a read-only view of it."""
-    start = DEADLINE.size if entry[:1] == EXPIRING else 0
+    start = value_start(entry)
     if entry[start : start + 1] != BYTES:
         raise TypeError("get_buffer reads only a value of type bytes: for any other, use get")
     return memoryview(entry).toreadonly()[start + 1 :]

@@ -8,11 +8,11 @@ files that have the fewest.
 
 from collections.abc import Iterator
 
+from lsmkv.blobs.format import BlobInfo
 from lsmkv.compaction.interface import Merge
 from lsmkv.compaction.plan import Action, Task, tree_of
 from lsmkv.compaction.sweep import is_hidden
 from lsmkv.runs.run import TableRun
-from lsmkv.version.manifest import Manifest
 from lsmkv.version.version import Version
 
 # Shares of the store's bytes. The lower they are, the more often a live value is copied.
@@ -30,25 +30,25 @@ def reclaim(version: Version) -> list[Task]:
     manifest = version.manifest
     if not manifest.blobs or not manifest.runs or manifest.settings.max_bytes:  # see eviction/
         return []
-    tree, known = tree_of(manifest.runs, manifest.settings), _dead_bytes(manifest)
+    # A file with no live value is left out: it stays only until a memtable is flushed.
+    files = [info for info in manifest.blobs if info.live_bytes]
     table_bytes = sum(table.file_bytes for table in manifest.tables)
-    blob_bytes = sum(info.file_bytes for info in manifest.blobs if info.live_bytes)
-    if known + hidden_bytes(version.runs) < MOST_DEAD_SHARE * (blob_bytes + table_bytes):
+    total_bytes = table_bytes + sum(info.file_bytes for info in files)
+    if _dead_bytes(files) + hidden_bytes(version.runs) < MOST_DEAD_SHARE * total_bytes:
         return []
     most_bytes = max(ROUND_MEMTABLES * manifest.settings.flush_bytes, ROUND_TABLES * table_bytes)
+    tree = tree_of(manifest.runs, manifest.settings)
     merge = Merge(tree.runs, max(tree.depth, 1), "dead large values")
-    return [Task(Action.MERGE, merge, frozenset(_worst_files(manifest, most_bytes)))]
+    return [Task(Action.MERGE, merge, frozenset(_worst_files(files, most_bytes)))]
 
 
-def _dead_bytes(manifest: Manifest) -> int:
-    """A file with no live value is left out: it stays only until a memtable is flushed."""
-    return sum(max(i.file_bytes - i.live_bytes, 0) for i in manifest.blobs if i.live_bytes)
+def _dead_bytes(files: list[BlobInfo]) -> int:
+    return sum(max(info.file_bytes - info.live_bytes, 0) for info in files)
 
 
-def _worst_files(manifest: Manifest, most_bytes: int) -> Iterator[int]:
+def _worst_files(files: list[BlobInfo], most_bytes: int) -> Iterator[int]:
     """Those with the least to copy for what they free, until few dead bytes would be left."""
-    files = [info for info in manifest.blobs if info.live_bytes]
-    dead, total = _dead_bytes(manifest), sum(info.file_bytes for info in files)
+    dead, total = _dead_bytes(files), sum(info.file_bytes for info in files)
     for info in sorted(files, key=lambda info: info.live_bytes / info.file_bytes):
         if dead <= WANTED_DEAD_SHARE * total or most_bytes <= 0:
             return
