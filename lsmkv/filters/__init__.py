@@ -7,13 +7,11 @@ probe.py, then bloom.py.
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lsmkv.filters.public import (
-        BloomFilter,
-        CountingBloomFilter,
-        CuckooFilter,
-        FuseFilter,
-        ScalableBloomFilter,
-    )
+    from lsmkv.filters.bloom import BloomFilter
+    from lsmkv.filters.counting import CountingBloomFilter
+    from lsmkv.filters.cuckoo import CuckooFilter
+    from lsmkv.filters.fuse import FuseFilter
+    from lsmkv.filters.scalable import ScalableBloomFilter
 else:
     # A store needs probe.py and peeling.py but no class, so those are imported when asked for.
     def __getattr__(name: str) -> Any:

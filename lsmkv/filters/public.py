@@ -7,14 +7,6 @@ from lsmkv.filters.cuckoo import CuckooFilter
 from lsmkv.filters.fuse import FuseFilter
 from lsmkv.filters.scalable import ScalableBloomFilter
 
-__all__ = [
-    "BloomFilter",
-    "CountingBloomFilter",
-    "CuckooFilter",
-    "FuseFilter",
-    "ScalableBloomFilter",
-]
-
 for _class in BloomFilter, CountingBloomFilter, CuckooFilter, FuseFilter, ScalableBloomFilter:
     _class.__module__ = "lsmkv.filters"  # pickles name a class by its module: the public one
     _adopt_add(_class)
