@@ -3,6 +3,7 @@
 checksum | length | kind | the entry's size | codec | count of zeros | zeros | the entry
 """
 
+import os
 import struct
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ BLOB_MAGIC = b"lsmkvBLB"
 BLOB_HEAD = struct.Struct("<IBB")
 HEAD_BYTES = log.RECORD_HEAD_BYTES + BLOB_HEAD.size
 ALIGNMENT = 64  # of an array's elements in the file, and so in a mapping of it
-LOST = b""  # as an entry, it stands for a value that was found damaged when it was to be moved
+LOST = b"\x04"  # the tag of an entry that stands for a damaged value: see `lost_entry`
 
 
 class BlobInfo(NamedTuple):
@@ -91,19 +92,27 @@ def check_record(record: Buffer, pointer: Pointer) -> None:
         raise CorruptionError("checksum mismatch")
 
 
-def check_not_lost(pointer: Pointer) -> None:
-    if pointer.size == HEAD_BYTES + len(LOST):
-        raise CorruptionError("this value was lost to damage in the file that held it before")
+def lost_entry(damage: CorruptionError) -> bytes:
+    """What is moved in place of a damaged value. It says where that lay, for the same error."""
+    return LOST + damage.offset.to_bytes(8, "little") + os.path.basename(damage.path or "").encode()
 
 
-def value_of(record: Buffer, pointer: Pointer) -> Buffer:
+def _damage_in(entry: Buffer, path: str) -> CorruptionError:
+    folder = path.removesuffix(os.path.basename(path))
+    name, offset = str(entry[9:], "ascii", "replace"), int.from_bytes(entry[1:9], "little")
+    reason = "a value was lost to damage there, and the file has been replaced since"
+    return CorruptionError(reason, folder + name, offset)
+
+
+def value_of(record: Buffer, pointer: Pointer, path: str = "") -> Buffer:
     """The entry in a record that has been checked. No copy, unless it is compressed."""
     if len(record) < HEAD_BYTES or log.CHECKSUM.unpack_from(record)[0] != pointer.checksum:
         raise CorruptionError("it is not the value that its pointer names")
-    check_not_lost(pointer)
     size, codec, zeros = BLOB_HEAD.unpack_from(record, log.RECORD_HEAD_BYTES)
     stored = memoryview(record)[HEAD_BYTES + zeros :]
     value = stored if codec == NONE else decompress(stored, codec)
+    if value[:1] == LOST:
+        raise _damage_in(value, path)
     if len(value) != size or not size or value[0] < FIRST_VALUE_TAG[0]:
         raise CorruptionError("malformed blob")
     return value

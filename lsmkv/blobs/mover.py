@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from lsmkv.blobs.format import LOST, BlobInfo, blob_name, blob_record, file_of_blob, header
+from lsmkv.blobs.format import BlobInfo, blob_name, blob_record, file_of_blob, header, lost_entry
 from lsmkv.blobs.reader import Blobs
 from lsmkv.codec.hashing import Buffer, checksummer
 from lsmkv.codec.pointers import value_start
@@ -24,7 +24,7 @@ class BlobMover:
 
     `source` has those files. A value from there that is below `blob_bytes` goes into its row.
     With `table_bytes`, each table gets files of its own, and its values count towards its size.
-    A damaged value raises, or with `marks_lost` is written as `LOST`, so that only its reads do.
+    A damaged value raises, or with `marks_lost` becomes a `lost_entry`, so only its reads do.
     """
 
     def __init__(
@@ -73,10 +73,10 @@ class BlobMover:
     def _moved(self, entry: Buffer) -> Buffer:
         try:
             value = self._source.value(entry)
-        except CorruptionError:
+        except CorruptionError as damage:
             if not self._marks_lost:
                 raise
-            return self._write(LOST)
+            return self._write(lost_entry(damage))
         return self._write(value) if len(value) > self._least_bytes else value
 
     def _write(self, value: Buffer) -> bytes:

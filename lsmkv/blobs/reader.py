@@ -42,11 +42,11 @@ class BlobFile:
         try:
             if is_noted and self._checked[byte] >> bit & 1:
                 assert self._mapping is not None
-                return value_of(self._mapping[start:end], pointer)
+                return value_of(self._mapping[start:end], pointer, self.file.path)
             check_record(record := self.file.read(start, end), pointer)
             if is_noted:
                 self._checked[byte] |= 1 << bit
-            return value_of(record, pointer)
+            return value_of(record, pointer, self.file.path)
         except CorruptionError as error:
             raise error._at(self.file.path, start) from None
 
@@ -57,7 +57,7 @@ class BlobFile:
         """`read`, for a record that has been fetched."""
         try:
             check_record(record, pointer)
-            value = bytes(value_of(record, pointer))
+            value = bytes(value_of(record, pointer, self.file.path))
         except CorruptionError as error:
             raise error._at(self.file.path, pointer.offset) from None
         if self._cache is not None:

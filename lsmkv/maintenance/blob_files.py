@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lsmkv.blobs.format import BLOB_MAGIC, BlobInfo, check_not_lost
+from lsmkv.blobs.format import BLOB_MAGIC, BlobInfo, value_of
 from lsmkv.blobs.format import header as blob_header
 from lsmkv.blobs.reader import BlobFile
 from lsmkv.codec.envelope import unwrap
@@ -50,7 +50,7 @@ def bytes_to_copy(view: View, info: BlobInfo) -> Iterator[Buffer]:
     try:
         for data, pointer in checked_pieces(file, info):
             if pointer:
-                check_not_lost(pointer)
+                value_of(data, pointer)  # which raises if it stands for a lost one
             yield data
             at += len(data)
     except CorruptionError:

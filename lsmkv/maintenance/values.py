@@ -36,7 +36,7 @@ class CheckedBlobFile:
 
     def _take(self, record: Buffer, pointer: Pointer, path: str) -> None:
         try:
-            check_value(value_of(record, pointer))
+            check_value(value_of(record, pointer, path))
         except CorruptionError as error:
             raise error._at(path, pointer.offset) from None
         self._offsets.append(pointer.offset)

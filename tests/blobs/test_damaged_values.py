@@ -57,6 +57,9 @@ def test_writes_go_on_and_the_file_is_reclaimed(path, options):
     with lsmkv.open(path, blob_bytes=0) as db:
         db.compact()
         check_only_it_is_lost(db, turn)
+        with pytest.raises(lsmkv.CorruptionError) as raised:
+            db[HARMED]
+        assert raised.value.path == str(file)
         db[HARMED] = "anew"
         db.compact()
     assert lsmkv.verify(path).problems == []
