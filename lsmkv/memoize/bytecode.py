@@ -1,18 +1,18 @@
 """What a function's bytecode says about the names that it uses."""
 
 import dis
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import takewhile
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 LOADS_A_GLOBAL = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 LOADS_AN_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
 PADDING = {"EXTENDED_ARG", "PUSH_NULL", "NOP"}
 TAKES_NAMES = {"CALL_KW", "IMPORT_NAME"}  # the constant before it holds keywords or members
-DOTTED_WORD = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
+CALLS = {"KW_NAMES", "PRECALL", "CALL", "CALL_KW"}
+LOADS_A_CONSTANT = {"LOAD_CONST", "LOAD_SMALL_INT"}
 
 
 class Global(NamedTuple):
@@ -21,10 +21,17 @@ class Global(NamedTuple):
     path: tuple[str, ...]
 
 
-class Word(NamedTuple):
-    """In a string. It may be a global, as `K` is in `df.query("a > @K")`."""
+class Text(NamedTuple):
+    """A string in the code. It may name a global, as `df.query("a > @K")` does."""
 
-    text: str
+    value: object
+
+
+class Attribute(NamedTuple):
+    """Of any object. It is literal in `df.query("a > 1")`, where constants are all that it gets."""
+
+    name: str
+    is_literal: bool
 
 
 class Import(NamedTuple):
@@ -35,43 +42,33 @@ class Import(NamedTuple):
     level: int
 
 
+Name = Global | Text | Attribute | Import
+
+
 @lru_cache(maxsize=1024)
-def names_in(code: CodeType) -> tuple[Global | Word | Import, ...]:
-    """Each global, word and import of `code` and of the code nested in it, once, in order."""
+def names_in(code: CodeType) -> tuple[Name, ...]:
+    """Those of `code` and of the code nested in it, once, in order."""
     return tuple(dict.fromkeys(_names_in(code)))
 
 
-@lru_cache(maxsize=1024)
-def attributes_in(code: CodeType) -> tuple[str, ...]:
-    """Those that `code` and the code nested in it get from any object, once, in order."""
-    names = [step.argval for step in _steps(code) if step.opname in LOADS_AN_ATTRIBUTE]
-    for constant in code.co_consts:
-        names += attributes_in(constant) if isinstance(constant, CodeType) else ()
-    return tuple(dict.fromkeys(names))
-
-
-def words_in(value: Any) -> list[Word]:
-    """Of a string, or of the strings in a tuple or a frozenset. Other values have none."""
-    if type(value) is str:
-        return [*map(Word, dict.fromkeys(DOTTED_WORD.findall(value)))]
-    if type(value) is tuple or type(value) is frozenset:
-        return sorted({word for each in value if type(each) is str for word in words_in(each)})
-    return []
-
-
-def _names_in(code: CodeType) -> Iterator[Global | Word | Import]:
+def _names_in(code: CodeType) -> Iterator[Name]:
     steps = _steps(code)
     for at, step in enumerate(steps):
+        following = (steps[later] for later in range(at + 1, len(steps)))
         if step.opname in LOADS_A_GLOBAL:
-            following = (steps[later] for later in range(at + 1, len(steps)))
             attributes = takewhile(lambda each: each.opname in LOADS_AN_ATTRIBUTE, following)
             yield Global((step.argval, *(each.argval for each in attributes)))
+        elif step.opname in LOADS_AN_ATTRIBUTE:
+            after = next(each for each in following if each.opname not in LOADS_A_CONSTANT)
+            is_called = step.opname == "LOAD_METHOD" or "NULL" in step.argrepr
+            yield Attribute(step.argval, is_called and after.opname in CALLS)
         elif step.opname == "IMPORT_NAME":
             yield Import(step.argval, steps[at - 1].argval or (), steps[at - 2].argval)
         elif step.opname == "RETURN_CONST" or (
             step.opname == "LOAD_CONST" and steps[at + 1].opname not in TAKES_NAMES
         ):
-            yield from words_in(step.argval)
+            values = step.argval if type(step.argval) in (tuple, frozenset) else [step.argval]
+            yield from (Text(each) for each in values if type(each) is str)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from names_in(constant)

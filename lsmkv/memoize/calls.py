@@ -5,9 +5,10 @@ The first is of the arguments' own state. The second is of all else that the res
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
+from lsmkv.memoize import unnamed
 from lsmkv.memoize.context import Context
 from lsmkv.memoize.description import ATOMS, Description, digest_of
 from lsmkv.memoize.signatures import Argument, Parameters
@@ -24,27 +25,54 @@ def call_of(
 ) -> Call:
     """Linear in the size of the arguments. The first call also describes the function."""
     version = versions.of_function()
-    if (values := parameters.simple_values(args, kwargs)) and (digest := _of_atoms(values)):
+    values = parameters.simple_values(args, kwargs)
+    if values and (digest := _of_atoms(values)) and not version.reach.may_be_named_by(values):
         return Call(digest, _digest_of(version))
     arguments, spelling = parameters.match(args, kwargs)
     instance = () if versions.is_named else parameters.ignored_instance(args)
-    if not instance and (digest := _of_atoms([each.value for each in arguments])):
+    values = tuple(each.value for each in arguments)
+    if not instance and (digest := _of_atoms(values)) and not version.reach.may_be_named_by(values):
         spelled = digest_of(spelling.encode()) if spelling else b""
         return Call(digest, _digest_of(version) + spelled)
     digest, description = _describe(arguments, versions)
-    if not description.places and not spelling and not instance:
-        return Call(digest, _digest_of(version))
     own = [value for _, value in description.places.values()]
-    description.add(spelling)
+    description.context.leads.hear(values)
+    description.context.ignored = versions.ignored_anywhere
     description.add_globals()
     classes = [*(description.context.classes or {}).values()]
     classes += [each if isinstance(each, type) else type(each) for each in instance]
-    known = [version, *map(versions.of_class, classes)]
+    known = _brought_by(description, classes, versions)
+    if not description.places and not spelling and len(known) == 1:
+        return Call(digest, _digest_of(version))
+    description.add(spelling)
+    if not versions.is_named:
+        versions.add_doubts(description)
     for each in known:
         description.add(_digest_of(each))
         description.add_shared_with(each.places)
     _check_sentinels(arguments, own, known, versions)
     return Call(digest, description.digest())
+
+
+def _brought_by(description: Description, classes: list[type], versions: Versions) -> list[Version]:
+    """The function's version, then those of the classes, libraries and globals of this call."""
+    known: dict[Hashable, Version] = {None: versions.of_function()}
+    known |= {id(cls): versions.of_value(id(cls), cls) for cls in classes}
+    if versions.is_named:
+        return [*known.values()]
+    context = versions.new_context()
+    call, count = unnamed.Reach(description.context.leads), 0
+    while count < (count := len(known)):  # each may bring more
+        reaches = [call, *(each.reach for each in known.values())]
+        libraries = set[str]().union(*(each.leads.libraries for each in reaches))
+        for package in sorted(libraries - known[None].reach.surveyed):
+            known[package] = versions.of_library(package)
+        found = [*unnamed.between(reaches, context)]
+        found += unnamed.family(call.leads, context.homes)
+        for label, value in found:
+            known[label] = versions.of_value(label, value)
+    description.add(*(key for key in known if type(key) is tuple))
+    return [*known.values()]
 
 
 def arguments_of(

@@ -7,12 +7,9 @@ from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from lsmkv.memoize.bytecode import Global, Import, Word, attributes_in, names_in, words_in
+from lsmkv.memoize.bytecode import Attribute, Global, Import, Text, names_in
 from lsmkv.memoize.context import Context, Parts, StandIn
-from lsmkv.memoize.homes import IMMUTABLE_TYPE, is_found_as, module_of
-from lsmkv.memoize.unnamed import added_to_libraries, family_tree
-
-SEES_ALL_GLOBALS = {"globals", "eval", "exec"}
+from lsmkv.memoize.homes import IMMUTABLE_TYPE, is_found_as, module_of, names_of
 
 # Python's own notes in a class or a module: places, and caches that fill as the program runs.
 NOTES = {"__module__", "__dict__", "__weakref__", "__firstlineno__", "__static_attributes__"}
@@ -25,16 +22,19 @@ NOTES |= {"__pydantic_parent_namespace__"}
 
 def code_parts(code: CodeType, context: Context) -> Parts:
     """All but its file and its line numbers."""
+    heard = len(context.leads.texts)
     yield from ("code", sys.implementation.cache_tag, code.co_name, code.co_flags, code.co_code)
     yield from (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
     yield from (code.co_exceptiontable, code.co_names, code.co_varnames, code.co_freevars)
     yield from (code.co_cellvars, *code.co_consts)
+    del context.leads.texts[heard:]  # its variables, keywords and docstring lead nowhere
 
 
 def function_parts(function: FunctionType, context: Context) -> Parts:
     module, name = module_of(function), function.__qualname__
     yield from ("function", module, name)
     is_users = module in context.homes or _is_own(function, context)
+    context.uses(module, name)
     if not is_users and is_found_as(function, module, name):
         return
     if context.adopts:
@@ -49,7 +49,6 @@ def function_parts(function: FunctionType, context: Context) -> Parts:
     yield vars(function)
     if _is_own(function, context):
         context.later.append(partial(_named_by, function, ignored))
-        context.later.append(partial(_reached_by, function.__code__))
 
 
 def _is_own(function: FunctionType, context: Context) -> bool:
@@ -75,31 +74,27 @@ def _captured_by(function: FunctionType) -> Parts:
 def _named_by(function: FunctionType, ignored: frozenset[str], context: Context) -> Parts:
     # From Python 3.14 annotations are a function, which may fail if it is called.
     yield from ("names", getattr(function, "__annotate__", None) or function.__annotations__)
-    names, words = function.__globals__, list[Word]()
-    for variable, value in *_defaults_of(function), *_captured_by(function):
-        words += () if variable in ignored else words_in(value)
-    for name in names_in(function.__code__):
+    names, used = function.__globals__, names_in(function.__code__)
+    package = names_of(sys.modules.get(str(names.get("__package__"))))  # for f"{__package__}.x"
+    context.leads.spaces |= {id(each): each for each in (names, package) if each}
+    attributes = [each.name for each in used if isinstance(each, Attribute)]
+    built_in = getattr(function, "__builtins__", {})
+    for name in used:
         if isinstance(name, Import):
-            yield from _imported(name, names.get("__package__"), ignored, context)
-        elif isinstance(name, Word):
-            words.append(name)
-        elif name.path[0] in names:
-            yield from (followed := [*_followed(name, names[name.path[0]], ignored, context)])
-            words += words_in(followed[-1]) if followed else ()
-        elif name.path[0] in SEES_ALL_GLOBALS:
-            yield from _members(names, ignored)
-    for word in dict.fromkeys(words):
-        if (path := tuple(word.text.split(".")))[0] in names and path[0] not in NOTES:
-            yield from _followed(Global(path), names[path[0]], ignored, context)
-
-
-def _reached_by(code: CodeType, context: Context) -> Parts:
-    """The user's code that its attributes may lead to, whatever object they are asked of."""
-    for attribute in attributes_in(code):
-        if attribute == "__subclasses__":
-            yield from family_tree(context.homes)
-        elif attribute not in context.ignored:
-            yield from added_to_libraries(attribute, context.homes)
+            yield from _imported(name, attributes, names.get("__package__"), ignored, context)
+        elif isinstance(name, Text):
+            context.leads.hear([name.value])
+        elif isinstance(name, Attribute):
+            if not name.is_literal or name.name == "__subclasses__":
+                context.leads.attributes.add(name.name)
+        elif (first := name.path[0]) in names:
+            yield from _followed(name, names[first], ignored, context)
+        elif first == "globals":
+            yield from members(names, ignored, context)
+        elif not callable(value := built_in.get(first)):  # the program put it there
+            yield from _followed(name, value, ignored, context)
+        elif first not in ignored:
+            context.uses("builtins", first)
 
 
 def _followed(name: Global, value: Any, ignored: frozenset[str], context: Context) -> Parts:
@@ -109,17 +104,28 @@ def _followed(name: Global, value: Any, ignored: frozenset[str], context: Contex
         if last in ignored or not _is_own_module(value, context) or not hasattr(value, attribute):
             break
         last, value = attribute, getattr(value, attribute)
-    if last not in ignored:
-        yield from (".".join(name.path), value)
+    if last in ignored:
+        return
+    yield ".".join(name.path)
+    yield from context.named(last, value)
+    for attribute in attributes if issubclass(type(value), ModuleType) else ():
+        if attribute not in ignored:
+            context.uses(str(names_of(value).get("__name__")), attribute)
 
 
 def _imported(
-    statement: Import, package: str | None, ignored: frozenset[str], context: Context
+    statement: Import,
+    attributes: list[str],
+    package: str | None,
+    ignored: frozenset[str],
+    context: Context,
 ) -> Parts:
     """The user's modules are imported now. On a hit the function will not do it."""
     try:
         name = resolve_name("." * statement.level + statement.module, package)
         if name not in context.homes:
+            for member in sorted({"", *statement.members, *attributes} - ignored):
+                context.uses(name, member)
             return
         module = __import__(name, fromlist=statement.members)
     except (Exception, SystemExit) as error:  # the function may expect that, or not get there
@@ -139,30 +145,33 @@ def _is_own_module(value: Any, context: Context) -> bool:
 
 
 def module_parts(module: ModuleType, context: Context) -> Parts:
-    yield from ("module", getattr(module, "__name__", None))
+    yield from ("module", name := getattr(module, "__name__", None))
     if _is_own_module(module, context):
-        context.later.append(lambda context: _members(vars(module), context.ignored))
+        context.later.append(partial(members, vars(module), context.ignored))
+    else:
+        context.uses(str(name))
 
 
-def _members(names: Any, ignored: frozenset[str]) -> Parts:
+def members(names: Any, ignored: frozenset[str], context: Context) -> Parts:
     yield "members"
     for name, value in list(names.items()):
         if name not in NOTES and name not in ignored:
-            yield from (name, value)
+            yield from context.named(str(name), value)
 
 
 def class_parts(cls: type, context: Context) -> Parts:
     module, name = module_of(cls), cls.__qualname__
     yield from ("class", module, name)
+    context.uses(module, name)
     if cls.__flags__ & IMMUTABLE_TYPE or id(cls) in (context.classes or ()):
         return
     if module not in context.homes and is_found_as(cls, module, name):
         return
     yield from (type(cls), *cls.__bases__)
-    members = dict(vars(cls))
-    context.later.append(lambda _: _members(members, frozenset()))
+    names = dict(vars(cls))
+    context.later.append(partial(members, names, frozenset()))
     if "<locals>" in name:  # a function made it, so what it holds is captured, and no global
-        for member, value in members.items():
+        for member, value in names.items():
             if member not in NOTES and (type(value) is FunctionType or member[:2] != "__"):
                 yield value
 

@@ -1,7 +1,7 @@
 """What the parts of one description share."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -9,6 +9,39 @@ from lsmkv.memoize.homes import Homes
 
 # What a value is made of: a word for its kind, and then the values that it holds.
 Parts: TypeAlias = Iterator[Any]
+
+
+# These can return or run any code, so a function that uses one cannot be described.
+FINDS_CODE = {
+    "builtins": {"__import__", "eval", "exec"},
+    "importlib": {"import_module", "__import__", "module_from_spec", "entry_points", "EntryPoint"},
+    "importlib_metadata": {"entry_points", "EntryPoint"},
+    "frozen_importlib": {"__import__", "module_from_spec"},
+    "frozen_importlib_external": {"SourceFileLoader"},
+    "inspect": {"getmodule"},
+    "pickle": {"load", "loads", "Unpickler"},
+    "pkgutil": {"resolve_name"},
+    "pydoc": {"locate"},
+    "runpy": {"run_module", "run_path"},
+    "shelve": {"open"},
+    "sys": {"modules"},
+}
+FINDS_CODE["importlib"] |= FINDS_CODE["frozen_importlib_external"]
+
+Namespace: TypeAlias = dict[str, Any]  # a module's globals
+
+
+@dataclass
+class Leads:
+    """What a description met that may lead to more of the user's code. See unnamed.py."""
+
+    libraries: set[str] = field(default_factory=set)
+    spaces: dict[int, Namespace] = field(default_factory=dict)  # of the user's functions, by id
+    texts: list[str | bytes] = field(default_factory=list)
+    attributes: set[str] = field(default_factory=set)  # but for those called with constants alone
+
+    def hear(self, values: Iterable[Any]) -> None:
+        self.texts += [each for each in values if type(each) is str or type(each) is bytes]
 
 
 @dataclass
@@ -29,6 +62,12 @@ class Context:
     undescribed: list[tuple[str | None, type]] = field(default_factory=list)
     variable: str | None = None
 
+    # What no description can vouch for, even in a global: by name, a phrase for the warning.
+    doubts: dict[str | None, str] = field(default_factory=dict)
+    is_in_handle: bool = False  # inside a library's connection, say
+
+    leads: Leads = field(default_factory=Leads)
+
     # What is ignored in one function alone, by its id.
     ignored_by: dict[int, frozenset[str]] = field(default_factory=dict)
 
@@ -38,9 +77,18 @@ class Context:
             self.ignored_by[id(function)] = names
             function = getattr(function, "__func__", None) or getattr(function, "__wrapped__", None)
 
+    def uses(self, module: str, name: str = "") -> None:
+        """Notes a library, or that member of it."""
+        if module in self.homes:
+            return
+        self.leads.libraries.add(package := module.partition(".")[0])
+        if name in FINDS_CODE.get(package.lstrip("_"), ()) or name == "import_string":
+            self.doubts[name] = f"the code that {name!r} finds by a string"
+
     def named(self, variable: str, value: Any) -> Parts:
         """The walk finishes with each part before it asks for the next, so this spans `value`."""
         outer, self.variable = self.variable, variable
+        self.leads.hear([] if variable[:2] == "__" else [value])
         yield from (variable, value)
         self.variable = outer
 

@@ -97,10 +97,12 @@ class Memo(StandIn):
         self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Iterator[Flight]:
         """Spans each miss. Callers that are to share one computation take turns here."""
+        call = self._with_new_modules(call, args, kwargs)
         flight = Flight(self.results, self._store._engine, call)
         try:
             flight.begin()
-            yield flight
+            with self._versions.watching_imports():
+                yield flight
             if flight.may_keep and self._is_unchanged(call, args, kwargs):
                 with _unless_it_cannot_be_kept():
                     flight.keep(self.results)
@@ -116,16 +118,21 @@ class Memo(StandIn):
             with self.computing(call, args, kwargs) as flight:
                 yield flight
             return
+        call = self._with_new_modules(call, args, kwargs)
         aio, flight = self.results.aio, Flight(self.results, self._store._engine, call)
         at_once = self.results.through(aio._now)
         try:
             await flight.begin_async(aio)
-            yield flight
+            with self._versions.watching_imports():
+                yield flight
             if flight.may_keep and self._is_unchanged(call, args, kwargs):
                 with _unless_it_cannot_be_kept():
                     await aio._turns.write(functools.partial(flight.keep, at_once))
         finally:
             flight.end(at_once)
+
+    def _with_new_modules(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        return self.call_of(args, kwargs) if self._versions.add_new_modules() else call
 
     def _is_unchanged(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """A hit would not advance an iterator or a random generator, as this call may have."""

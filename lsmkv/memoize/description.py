@@ -63,13 +63,16 @@ class Description:
         self._length = 0
 
     def add(self, *values: Any) -> None:
-        for token in self._tokens(iter(values)):
+        self.add_parts(iter(values))
+
+    def add_parts(self, parts: Parts) -> None:
+        for token in self._tokens(parts):
             self._hash.update(token)
 
     def add_globals(self) -> None:
         """What the functions and classes so far name, and what that names in turn."""
         while self.context.later:
-            self.add(*self.context.later.popleft()(self.context), "end")
+            self.add_parts(chain(self.context.later.popleft()(self.context), ["end"]))
 
     def add_shared_with(self, others: Places) -> None:
         """Which of its objects are also another description's, as `mode is FAST` can tell."""

@@ -2,7 +2,8 @@
 
 They share the claim's token (results.py), and take turns at a lock that is named after it. The
 first computes, and the others find its result. `forget` deletes the claim, so a call that comes
-after it does not wait for an outdated computation.
+after it does not wait for an outdated computation, and those that were waiting keep nothing. A call
+that fails leaves the claim to those that wait, who show themselves by a mark of length 0.
 
 Calls can wait for each other in a circle, in any processes. So one that waits inside other memoized
 calls marks those with the length of its chain: 1 if it waits for a call that runs, and otherwise
@@ -67,7 +68,8 @@ class Flight:
 
     def _steps(self, would_block_itself: Callable[[], bool]) -> Iterator[Step]:
         self._engine.status.check_writable()
-        self._token = self._results.token_of(self._call) or secrets.token_bytes(16)
+        own = secrets.token_bytes(16)
+        self._token = self._results.token_of(self._call) or own
         while self._ticket.name != self._token:  # it changes if another's claim came first
             self._ticket.leave()
             ticket = self._ticket = Ticket(self._token)
@@ -77,6 +79,7 @@ class Flight:
                 if is_own or self._chain.is_endless(ticket.name):
                     self._leave()  # it computes for itself, and keeps nothing
                     return
+                self._chain.mark(_mark_name(ticket.name, 0))
                 yield WAIT
                 if self._finds_result():
                     return
@@ -84,7 +87,7 @@ class Flight:
             self._chain.unmark()
             if self._finds_result():
                 return
-            yield self._claim
+            yield self._claim if self._token == own else self._renew
         self._finds_result()  # a whole flight with another token may have come before this claim
 
     def _finds_result(self) -> bool:
@@ -94,6 +97,9 @@ class Flight:
     def _claim(self, results: Results) -> None:
         self._token = results.claim(self._call, self._token)
         self._has_claim = self._token == self._ticket.name
+
+    def _renew(self, results: Results) -> None:
+        self._has_claim = results.renew(self._call, self._token)
 
     @property
     def outcome(self) -> Any:
@@ -114,7 +120,9 @@ class Flight:
         try:
             if self._has_claim:
                 with suppress(Error, OSError, RuntimeError, NeedsThread):
-                    results.give_up(self._call, self._token)
+                    is_awaited = self._chain.is_marked(_mark_name(self._token, 0))
+                    if self.result is not MISSING or not is_awaited:
+                        results.give_up(self._call, self._token)
         finally:
             self._leave()
 
@@ -137,21 +145,21 @@ class Chain:
         if steady_seconds() < self._next_look or not (own := [t.name for t in held_here()]):
             return False
         self._next_look = steady_seconds() + MARKING_SECONDS
-        if not self._length or self._is_marked(awaited):
+        if not self._length or self.is_marked(_mark_name(awaited, self._length)):
             self._length += 1
         for name in own:
             for length in range(1, self._length + 1):
-                self._mark(_mark_name(name, length))
+                self.mark(_mark_name(name, length))
         return self._length >= LONGEST_CHAIN
 
-    def _mark(self, name: bytes) -> None:
+    def mark(self, name: bytes) -> None:
         if name not in self._marks:
             self._marks[name] = Ticket(name)
             self._marks[name].enter(self._engine)
         self._marks[name].try_take()
 
-    def _is_marked(self, awaited: bytes) -> bool:
-        probe = Ticket(_mark_name(awaited, self._length))
+    def is_marked(self, name: bytes) -> bool:
+        probe = Ticket(name)
         try:
             probe.enter(self._engine)
             return not probe.try_take()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import reduce
 from importlib.util import find_spec
 from pathlib import PurePath
+from types import FunctionType, ModuleType
 from typing import Any
 
 INSTALLED = {"site-packages", "dist-packages"}
@@ -16,6 +17,16 @@ def module_of(thing: Any) -> str:
     """A script is the module `__main__`, and in a process that it spawns `__mp_main__`."""
     name = str(getattr(thing, "__module__", None))
     return "__main__" if name == "__mp_main__" else name
+
+
+def package_of(thing: Any) -> str:
+    return module_of(thing).partition(".")[0]
+
+
+def names_of(module: Any) -> dict[str, Any]:
+    """A module's globals. `vars` would load a lazy one, and `sys.modules` may hold anything."""
+    is_module = issubclass(type(module), ModuleType)
+    return object.__getattribute__(module, "__dict__") if is_module else {}
 
 
 def is_found_as(thing: Any, module: str, name: str) -> bool:
@@ -30,12 +41,12 @@ class Homes:
 
     def __init__(self) -> None:
         self._is_own = {"__main__": True, "__mp_main__": True, "lsmkv": False}
-        # By the name of an attribute: the user's code that libraries have under it, and where.
-        self.additions: dict[str, list[tuple[str, Any]]] = {}
+        self.adopted = frozenset[str]()  # the installed packages among them
 
     def add(self, module: str) -> None:
         package = module.partition(".")[0]
         if package != "lsmkv" and package not in sys.stdlib_module_names:
+            self.adopted |= set() if package in self else {package}
             self._is_own[package] = True
 
     def __contains__(self, module: str) -> bool:
@@ -47,6 +58,24 @@ class Homes:
 
 def is_own_class(cls: type, homes: Homes) -> bool:
     return not cls.__flags__ & IMMUTABLE_TYPE and module_of(cls) in homes
+
+
+def is_own_code(value: Any, homes: Homes) -> bool:
+    """A function or a class. Code that a library generates names no module that exists."""
+    if type(value) is FunctionType:
+        module = str(value.__globals__.get("__name__"))
+        return module in homes and module in sys.modules
+    return (
+        issubclass(type(value), type)
+        and is_own_class(value, homes)
+        and is_own_file(module_of(value), homes)
+    )
+
+
+def is_own_file(module: str, homes: Homes) -> bool:
+    """Whether it is loaded and the user's. Extensions make modules that have no file or folder."""
+    names = names_of(sys.modules.get(module))
+    return (module == "__main__" or "__file__" in names or "__path__" in names) and module in homes
 
 
 def _is_library(package: str) -> bool:

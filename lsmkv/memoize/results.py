@@ -74,6 +74,13 @@ class Results:
             tx.put(key, token, ttl=CLAIM_LASTS)
         return token
 
+    def renew(self, call: Call, token: bytes) -> bool:
+        """Take over a claim that another call made. Returns whether it is still there."""
+        with self._storage.transaction() as tx:
+            if is_there := self._take_claim(tx, call, token):
+                tx.put(self._claim_key(call), token, ttl=CLAIM_LASTS)
+        return is_there
+
     def keep(self, call: Call, token: bytes, result: Any) -> None:
         """Swap the claim for the result. Raises `UnfaithfulCopy` if a hit would give another."""
         with self._storage.transaction() as tx:

@@ -4,22 +4,25 @@ import os
 import secrets
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import MethodType
 from typing import Any, NamedTuple
 
-from lsmkv.memoize.context import Context
-from lsmkv.memoize.description import Description, Places
-from lsmkv.memoize.homes import Homes, module_of
+from lsmkv.memoize import unnamed
+from lsmkv.memoize.context import Context, Leads
+from lsmkv.memoize.description import Description, Places, digest_of
+from lsmkv.memoize.homes import Homes, is_own_file, module_of
 
-MOST_CLASSES = 256  # that are remembered: a program may make classes without end
+MOST_VERSIONS = 1024  # that are remembered: a program may make classes without end
 INSIDE = "lsmkv.", "contextlib"
 
 
 class Version(NamedTuple):
     digest: bytes
     places: Places
+    reach: unnamed.Reach
     is_private: bool = False  # it holds what cannot be described, so it is this process's alone
 
 
@@ -48,7 +51,7 @@ def warn(message: str) -> None:
 
 
 class Versions:
-    """Of one memoized function, and of the classes of its arguments."""
+    """Of one memoized function, and of what its arguments bring: classes, libraries and names."""
 
     def __init__(
         self,
@@ -60,17 +63,21 @@ class Versions:
     ) -> None:
         self.homes, self.store = Homes(), store
         # A parameter's name means that parameter, and no helper's variable that is called the same.
-        self._ignore, self._ignored_anywhere = ignore, ignore.difference(parameters)
+        self._ignore, self.ignored_anywhere = ignore, ignore.difference(parameters)
         self.homes.add(module_of(_definition_of(function)))
         self._function, self.is_named = function, is_named
         self._found: dict[str, Version] = {}
-        self._classes: dict[int, Version] = {}
+        self._brought: dict[Hashable, Version] = {}
+        self._modules: set[str] = set()  # the loaded ones that have been accounted for
+        self._latest = 0, ""  # how many there were, and the last
+        self._misses: list[None] = []  # one for each that is running
+        self._secret = secrets.token_bytes()
         self._has_warned = False
         self._at_decoration = b"" if is_named else self._describe_function(adopts=True).digest()
 
     def __getstate__(self) -> dict[str, Any]:
         """cloudpickle may send the function to another process, where ids mean nothing."""
-        return vars(self) | {"_found": {}, "_classes": {}}
+        return vars(self) | {"_found": {}, "_brought": {}, "_misses": [], "_secret": os.urandom(32)}
 
     def of_function(self) -> Version:
         """As it was at its first call. Of threads that come together, the first one settles it."""
@@ -79,34 +86,104 @@ class Versions:
     def _at_first_call(self) -> Version:
         """What it captured is described again, as a variable may have been set or filled since."""
         if self.is_named:
-            return Version(b"", {})
+            return Version(b"", {}, unnamed.Reach(Leads()))
         description = self._describe_function(adopts=False)
         description.add(self._at_decoration)
-        return _finished(description, {})
+        description.context.uses("builtins")
+        version = self._finished(description, {}, set())
+        self._modules = set(sys.modules)
+        return version
 
     def _describe_function(self, adopts: bool) -> Description:
-        context = Context(self.homes, self.store, self._ignored_anywhere, adopts)
+        context = Context(self.homes, self.store, self.ignored_anywhere, adopts)
         context.ignore_in(self._function, self._ignore)
         (description := Description(context)).add(*_taken_apart(self._function, self._ignore))
-        if context.undescribed and not self._has_warned:
-            self._has_warned, (variable, kind) = True, context.undescribed[0]
-            warn(
-                f"memoize cannot describe the {kind.__name__} that "
-                f"{_definition_of(self._function).__qualname__} holds"
-                f"{f' in {variable!r}' if variable else ''}, so its results last for this process "
-                "only. If the results do not depend on it, name it in ignore=, or give a name="
-            )
+        for variable, kind in context.undescribed[:1]:
+            self._warn(f"the {kind.__name__}{f' in {variable!r}' if variable else ''}")
         return description
 
-    def of_class(self, cls: type) -> Version:
-        """As it was when an instance was first an argument. Its methods count."""
-        if found := self._classes.get(id(cls)):
-            return found
-        if len(self._classes) >= MOST_CLASSES:
-            self._classes.clear()
-        description = Description(Context(self.homes, self.store, self._ignored_anywhere))
-        description.add(cls)
-        return self._classes.setdefault(id(cls), _finished(description, self.of_function().places))
+    def _warn(self, what: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"memoize cannot describe {what}, so the results of "
+                f"{_definition_of(self._function).__qualname__} last for this process only. "
+                "If they do not depend on it, name it in ignore=, or give a name="
+            )
+
+    def new_context(self) -> Context:
+        return Context(self.homes, self.store, self.ignored_anywhere)
+
+    def of_value(self, key: Hashable, value: Any) -> Version:
+        """Of a class or a global, as it was when an argument first led to it."""
+        if not (found := self._brought.get(key)):
+            (description := Description(self.new_context())).add(value)
+            description.context.leads.hear([value])
+            if not isinstance(value, type):  # a global, where a lock counts by its type
+                description.context.undescribed.clear()
+            found = self._remember(key, description, None)
+        return found
+
+    def of_library(self, package: str) -> Version:
+        """Of the user's code that it held when an argument first led to it."""
+        if not (found := self._brought.get(package)):
+            (description := Description(self.new_context())).context.uses(package)
+            found = self._remember(package, description, set(self.of_function().reach.surveyed))
+        return found
+
+    def _remember(self, key: Hashable, description: Description, done: set[str] | None) -> Version:
+        if len(self._brought) >= MOST_VERSIONS:
+            self._brought.clear()
+        version = self._finished(description, self.of_function().places, done)
+        return self._brought.setdefault(key, version)
+
+    def _finished(self, description: Description, others: Places, done: set[str] | None) -> Version:
+        is_private = bool(description.context.undescribed)
+        reach = unnamed.add_all(description, done)
+        if is_private := self.add_doubts(description) or is_private:
+            description.add(secrets.token_bytes())
+        description.add_shared_with(others)
+        return Version(description.digest(), description.places, reach, is_private)
+
+    def add_doubts(self, description: Description) -> bool:
+        """Makes a description that is in doubt this process's own. Returns whether it was."""
+        for name, what in description.context.doubts.items():
+            if name not in self.ignored_anywhere:
+                self._warn(what)
+                description.add(self._secret, os.getpid())
+                return True
+        return False
+
+    @contextmanager
+    def watching_imports(self) -> Iterator[None]:
+        """Spans a miss. A module of the user's that is loaded meanwhile was found by a string."""
+        self._misses.append(None)
+        try:
+            yield
+        finally:
+            self.add_new_modules()
+            self._misses.pop()
+
+    def add_new_modules(self) -> bool:
+        """They count from now on, so a result that used one is not kept under the old version.
+
+        One that was loaded between misses counts only if a string names it. Returns whether any do.
+        """
+        latest = len(sys.modules), next(reversed(sys.modules.copy()))
+        version = self.of_function()
+        if latest == self._latest or self.is_named or version.is_private:
+            return False
+        new = sys.modules.copy().keys() - self._modules
+        own = [name for name in sorted(new) if is_own_file(name, self.homes)]
+        if not self._misses:
+            own = [name for name in own if not version.reach.words.isdisjoint(name.split("."))]
+        if own := [name for name in own if name not in self.ignored_anywhere]:
+            added = self.of_value((*own,), [sys.modules.get(name) for name in own])
+            digest = digest_of(version.digest + added.digest)
+            is_private = version.is_private or added.is_private
+            self._found["first"] = version._replace(digest=digest, is_private=is_private)
+        self._modules, self._latest = self._modules | new, latest
+        return bool(own)
 
 
 def _taken_apart(function: Callable[..., Any], ignore: frozenset[str]) -> list[Any]:
@@ -117,11 +194,3 @@ def _taken_apart(function: Callable[..., Any], ignore: frozenset[str]) -> list[A
     if type(function) is MethodType and "self" in ignore:
         return ["method", type(function.__self__), function.__func__]
     return [function]
-
-
-def _finished(description: Description, others: Places) -> Version:
-    if is_private := bool(description.context.undescribed):
-        description.add(secrets.token_bytes())
-    description.add_globals()
-    description.add_shared_with(others)
-    return Version(description.digest(), description.places, is_private)

@@ -5,9 +5,36 @@ import importlib
 import os
 import subprocess
 import sys
+import warnings
 from textwrap import dedent
 
 import lsmkv
+
+FRESH = "app", "sibling", "lib", "outer"
+
+# An installed library. It looks names up, and calls what it is given, as real ones do.
+LIBRARY = """
+import functools, importlib, sys, weakref
+def find(path):
+    module, _, name = path.rpartition(".")
+    return getattr(importlib.import_module(module), name)
+def query(text): return sys._getframe(1).f_globals[text.partition("@")[2]]
+def hook(): return None
+def call_hook(): return hook()
+class Thing:
+    def size(self): return None
+    def __str__(self): return str(self.size())
+    def query(self, text): return sys._getframe(1).f_globals[text.partition("@")[2]]
+class Plugin: pass
+def call_plugin(): return Plugin.__subclasses__()[-1]().run()
+class Registry:
+    def __init__(self): self.table, self.weak = {}, weakref.WeakValueDictionary()
+    def call(self, key): return (self.table.get(key) or self.weak[key])()
+registry, settings = Registry(), {}
+def call_setting(): return find(settings["backend"])
+@functools.singledispatch
+def convert(value): return None
+"""
 
 
 def write(folder, files):
@@ -20,29 +47,30 @@ def run_main(folder, decorator):
     """`app.main.result`, from a fresh import. The name `memoize` is there as a built-in."""
     saved, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     builtins.memoize = decorator
-    sys.path.insert(0, str(folder))
+    sys.path[:0] = paths = [str(folder), str(folder / "site-packages")]
     importlib.invalidate_caches()
     try:
         return importlib.import_module("app.main").result
     finally:
-        sys.path.remove(str(folder))
+        sys.path[:] = [path for path in sys.path if path not in paths]
         sys.dont_write_bytecode = saved
         del builtins.memoize
-        for name in [name for name in sys.modules if name.split(".")[0] in ("app", "sibling")]:
+        for name in [name for name in sys.modules if name.split(".")[0] in FRESH]:
             del sys.modules[name]
 
 
 def edited(files, value):
     """The files with `value` at each `$`. A lone text is the main module."""
     files = {"app/main.py": files} if isinstance(files, str) else files
-    return {"app/__init__.py": ""} | {
+    return {"app/__init__.py": "", "site-packages/lib.py": LIBRARY} | {
         name: text.replace("$", value) for name, text in files.items()
     }
 
 
-def check_edit(folder, files, before, after):
-    """Each version gives its own result, and going back to the first computes nothing."""
-    with lsmkv.open(folder / "db") as db:
+def check_edit(folder, files, before, after, lasts=True):
+    """Each version gives its own result. If results last, going back to the first is a hit."""
+    with lsmkv.open(folder / "db") as db, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
         results, sizes = [], []
         for value in before, after, before:
             write(folder, edited(files, value))
@@ -50,7 +78,9 @@ def check_edit(folder, files, before, after):
             assert run_main(folder, db.memoize()) == results[-1]
             sizes.append(len(db))
     assert results[0] != results[1]
-    assert 0 < sizes[0] < sizes[1] == sizes[2]
+    said = [str(each.message) for each in caught if each.category is RuntimeWarning]
+    assert 0 < sizes[0] < sizes[1] and (sizes[1] == sizes[2], not said) == (lasts, lasts), said
+    return said
 
 
 def python(*arguments, hash_seed=0):

@@ -128,6 +128,42 @@ def test_a_call_after_forget_does_not_wait_for_the_outdated_one(open_store):
     assert (outdated.result(), f()) == (1, 2)
 
 
+@pytest.mark.parametrize("drop", ["forget", "clear"])
+@pytest.mark.parametrize("first_fails", [False, True])
+def test_a_call_that_was_waiting_at_a_drop_keeps_nothing(open_store, drop, first_fails):
+    db = open_store()
+
+    @db.memoize(name="f")
+    async def f():
+        if (run := db.incr("runs")) == 1:
+            await asyncio.sleep(0.05)
+            getattr(f, drop)()
+            assert not first_fails
+        return run
+
+    async def main():
+        return await asyncio.gather(f(), f(), return_exceptions=True)
+
+    assert (asyncio.run(main())[1], db.count(prefix=("memoize",))) == (2, 0)
+
+
+def test_another_process_keeps_its_result_if_the_first_raises(open_store, tmp_path):
+    def fail():
+        own = lsmkv.open(tmp_path / "db", shared=True)
+        f = own.memoize(name="f")(lambda: own.incr("begun") and wait_for(own, "may end", 1) / 0)
+        with pytest.raises(TypeError):
+            f()
+
+    db = open_store(shared=True)
+    f = db.memoize(name="f")(lambda: db.incr("computed"))
+    with Child(fail) as child, ThreadPoolExecutor(1) as pool:
+        wait_for(db, "begun", 1)
+        waiting = pool.submit(f)
+        time.sleep(0.2)
+        db["may end"] = 1
+        assert (child.wait(), waiting.result(), f()) == (0, 1, 1)
+
+
 def test_recursion_from_many_threads_computes_each_call_once(open_store):
     db = open_store()
 

@@ -6,6 +6,7 @@ Run as a script, this is one of the processes: `test_pairs.py FOLDER SEED COUNT 
 import json
 import random
 import sys
+import warnings
 from pathlib import Path
 from textwrap import indent
 
@@ -44,10 +45,26 @@ ROUTES = [
     "@@\ndef f():\n    from .config import V\n    return show(V)\nresult = f()",
     "result = memoize(functools.partial(show, VALUE))()",
     "class C(Plain):\n    def __call__(self): return show(self.x)\nresult = memoize(C(VALUE))()",
+    "import app.config\n@@\ndef f(path): return show(lib.find(path))\nresult = f('app.config.V')",
+    "K = VALUE\n@@\ndef f(q): return show(lib.query(q))\nresult = f('a > @K')",
+    "K, Q = VALUE, Plain(['@K'])\n@@\ndef f(): return show(lib.query(Q.x[0]))\nresult = f()",
+    "K2 = VALUE\n@@\ndef f(n): return show(sys._getframe().f_globals[f'K{n}'])\nresult = f(2)",
+    "lib.hook = lambda: VALUE\n@@\ndef f(): return show(lib.call_hook())\nresult = f()",
+    "lib.Thing.size = lambda _: show(VALUE)\n@@\ndef f(t): return str(t)\nresult = f(lib.Thing())",
+    "lib.convert.register(int, lambda _: VALUE)\n@@\ndef f(): return show(lib.convert(1))\n"
+    "result = f()",
+]
+# By these it cannot be described, so each process computes.
+HIDDEN_ROUTES = [
+    "@@\ndef f(m): return show(importlib.import_module('app.' + m).V)\nresult = f('config')",
+    "import app.config\n@@\ndef f(): return show(sys.modules['app.config'].V)\nresult = f()",
+    "@@\ndef f(): return show(lib.find('gifnoc.ppa'[::-1] + '.V'))\nresult = f() and f()",
+    "G = ctypes.pointer(ctypes.py_object(VALUE))\n@@\ndef f(): return show(G[0])\nresult = f()",
 ]
 DECORATORS = ["@wrapping", "@hiding", "@functools.lru_cache(0)", "@memoize"]
 
 HEAD = """from values import *
+import ctypes, importlib, sys, lib
 def hiding(g): return lambda *a, **k: g(*a, **k)
 def wrapping(g): return functools.wraps(g)(hiding(g))
 """
@@ -60,11 +77,12 @@ def any_pair(rng):
     for (put, _), (_, take) in zip(boxes, reversed(boxes), strict=True):
         value, taken = put.format(value), take.format(taken)
     decorators = "\n".join(["@memoize", *rng.choices(DECORATORS, k=rng.randrange(3))])
-    route = rng.choice(ROUTES).replace("    @@", indent(decorators, "    "))
+    lasts = (route := rng.choice(ROUTES + HIDDEN_ROUTES)) in ROUTES
+    route = route.replace("    @@", indent(decorators, "    "))
     show = f"def show(v):\n    x = {taken}\n    return ascii({shown})\n"
     main = HEAD + show + route.replace("@@", decorators).replace("VALUE", value)
     files = {"app/main.py": main, "app/config.py": f"from values import *\nV = {value}"}
-    return [edited(files, side) for side in rng.sample(sides, 2)]
+    return [edited(files, side) for side in rng.sample(sides, 2)] + [lasts]
 
 
 def run_side(folder, seed, count, side):
@@ -86,12 +104,14 @@ def test_memoize_gives_what_the_bare_function_would(tmp_path, seed, count):
     )
     rng = random.Random(seed)
     for outcomes in zip(first, second, again, strict=True):
-        program = any_pair(rng)[0]["app/main.py"]
+        files, _, lasts = any_pair(rng)
+        program = files["app/main.py"]
         bare, memoized, computed = zip(*outcomes, strict=True)
         assert bare[0] != bare[1], program
         assert memoized == bare, program
-        assert computed == (True, True, False), program  # or never to hit would pass
+        assert computed == (True, True, False) or not lasts, program  # or never to hit would pass
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*for this process only")
     print(json.dumps(run_side(Path(sys.argv[1]), *map(int, sys.argv[2:]))))

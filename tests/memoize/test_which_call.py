@@ -13,7 +13,8 @@ from datetime import datetime
 
 import numpy
 import pytest
-from values import NAMES, PAIRS, Node, Plain
+import values as samples
+from values import PAIRS, Node, Plain
 
 
 def counting(db, **options):
@@ -24,7 +25,7 @@ def counting(db, **options):
 @pytest.mark.parametrize("pair", PAIRS, ids=lambda pair: " or ".join(pair[:2]))
 def test_values_that_differ_are_two_calls_and_their_copies_are_not(db, pair):
     f = counting(db)
-    assert [f(eval(source, NAMES)) for source in pair[:2] * 2] == [1, 2, 1, 2]
+    assert [f(eval(source, vars(samples))) for source in pair[:2] * 2] == [1, 2, 1, 2]
 
 
 def test_the_order_of_a_dict_and_of_keywords_counts(db):

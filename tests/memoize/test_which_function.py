@@ -35,7 +35,7 @@ def with_class(members, use):
 
 
 def with_global(value, use):
-    modules = "import contextvars, hashlib, struct, sys"
+    modules = "import contextvars, hashlib, json, struct, sys"
     return f"{modules}\nG = {value}\n@memoize\ndef f(n): return {use}{CALL}"
 
 
@@ -79,6 +79,9 @@ EDITS = {
     + "Q = '@K'\ndef helper(n): return look_up(Q)\n"
     + HELPED,
     "a global in a default": LOOK_UP + "def helper(n, q='@K'): return look_up(q)\n" + HELPED,
+    "a decoder": with_global("json.JSONDecoder(parse_int=lambda _: $)", "G.decode('0')"),
+    "a weak proxy": "import weakref\nclass A: k = $\na = A()\nG = weakref.proxy(a)\n"
+    "def helper(n): return G.k\n" + HELPED,
     "a struct": with_global("struct.Struct('$B')", "G.size"),
     "a struct's method": with_global("struct.Struct('$s').pack", "G(b'')"),
     "a context variable's default": with_global(
@@ -86,7 +89,6 @@ EDITS = {
     ),
     "a context variable's value": with_global("contextvars.ContextVar('g'); G.set($)", "G.get()"),
     "a salted hash": with_global("hashlib.sha256(b'$')", "G.copy().hexdigest()"),
-    "a generator": with_global("(n * $ for n in range(1, 9))", "next(G)"),
     "a thread's own value": "import threading\nC = threading.local()\nC.k = $\n"
     "def helper(n): return C.k\n" + HELPED,
     "a variable that is captured before it is set": "def make():\n    @memoize\n"

@@ -139,4 +139,3 @@ PAIRS = [
 ]
 
 MODULES = array, collections, datetime, decimal, fractions, functools, math, pathlib, re
-NAMES = globals()
