@@ -80,7 +80,8 @@ def is_own_file(module: str, homes: Homes) -> bool:
 
 def _is_library(package: str) -> bool:
     place = _place_of(package)
-    if package in sys.stdlib_module_names:  # unless a file of the user's hides it
+    is_standard = package in sys.stdlib_module_names or package.startswith("_sysconfigdata")
+    if is_standard:  # unless a file of the user's hides it
         standard = sys.base_prefix, sys.base_exec_prefix, os.path.dirname(os.__file__)
         return not os.path.isabs(place) or place.startswith(standard)
     return not INSTALLED.isdisjoint(PurePath(place).parts)

@@ -174,7 +174,7 @@ class Versions:
         if latest == self._latest or self.is_named or version.is_private:
             return False
         new = sys.modules.copy().keys() - self._modules
-        own = [name for name in sorted(new) if is_own_file(name, self.homes)]
+        own = [name for name in sorted(new - {"__mp_main__"}) if is_own_file(name, self.homes)]
         if not self._misses:
             own = [name for name in own if not version.reach.words.isdisjoint(name.split("."))]
         if own := [name for name in own if name not in self.ignored_anywhere]:

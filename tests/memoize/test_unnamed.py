@@ -222,6 +222,20 @@ main()
 """
 
 
+def test_what_python_loads_during_a_call_is_not_the_users(tmp_path):
+    script = """
+    import sys, lsmkv
+    @(db := lsmkv.open(sys.argv[1])).memoize()
+    def f():
+        import multiprocessing, sysconfig  # as __mp_main__ and _sysconfigdata
+        return len(sysconfig.get_config_vars())
+    f()
+    print(len(db))
+    """
+    write(tmp_path, {"s.py": script})
+    assert python(tmp_path / "s.py", tmp_path / "db") == "1\n"
+
+
 def test_an_ordinary_script_hits_after_unrelated_edits(tmp_path):
     pytest.importorskip("pandas")
     for value in "23":
