@@ -50,7 +50,8 @@ ATOMS: dict[type, Callable[[Any], bytes]] = {
 
 
 def digest_of(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=DIGEST_BYTES).digest()
+    """A key escapes zero bytes, which slows a hit. Doing without costs under 1 bit of the 160."""
+    return hashlib.blake2b(data, digest_size=DIGEST_BYTES).digest().replace(b"\0", b"\1")
 
 
 class Description:
@@ -80,7 +81,7 @@ class Description:
         self.add(repr(shared))
 
     def digest(self) -> bytes:
-        return self._hash.digest()
+        return self._hash.digest().replace(b"\0", b"\1")  # as in `digest_of`
 
     def _tokens(self, values: Parts) -> Iterator[bytes]:
         """Depth first, on a stack of its own: a linked list can be deeper than Python's."""
