@@ -9,6 +9,7 @@ mounts.py      what kind of file system a folder is on
 
 from lsmkv.fs.files import LocalWriter, is_disk_full
 from lsmkv.fs.folder import (
+    HUGE_PAGE_BYTES,
     UNFINISHED,
     ByteLocks,
     Folder,
@@ -21,6 +22,7 @@ from lsmkv.fs.folder import (
 from lsmkv.fs.local import LocalFolder
 
 __all__ = [
+    "HUGE_PAGE_BYTES",
     "UNFINISHED",
     "ByteLocks",
     "Folder",

@@ -11,6 +11,7 @@ import os
 from collections.abc import Sequence
 from typing import Protocol
 
+HUGE_PAGE_BYTES = 2 << 20
 UNFINISHED = "UNFINISHED"  # a file that marks a folder while a store is being published to it
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from lsmkv.fs import mounts
 from lsmkv.fs.descriptor import Descriptor
+from lsmkv.fs.folder import HUGE_PAGE_BYTES
 
 assert sys.platform != "win32"
 
@@ -178,13 +179,15 @@ def map_file(fd: int, size: int, writable: bool = False) -> memoryview:
     protection = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
     # `mmap.mmap(fd)` keeps a copy of the descriptor before Python 3.13, and on macOS it flushes the
     # whole drive. So let it own blank memory instead, and put the file in that memory's place.
-    owner = mmap.mmap(-1, size, mmap.MAP_PRIVATE, protection)
+    # Linux aligns memory that is a whole number of huge pages, so that it can map the file's.
+    padding = -size % HUGE_PAGE_BYTES if size > HUGE_PAGE_BYTES else 0
+    owner = mmap.mmap(-1, size + padding, mmap.MAP_PRIVATE, protection)
     address, length = c_void_p(), c_ssize_t()
     ctypes.pythonapi.PyObject_AsReadBuffer(
         ctypes.py_object(owner), ctypes.byref(address), ctypes.byref(length)
     )
     _map_at(address.value, size, protection, fd, 0)
-    return memoryview(owner)
+    return memoryview(owner)[:size]
 
 
 def map_ahead(fd: int, offset: int, size: int) -> memoryview:

@@ -13,7 +13,7 @@ from lsmkv.codec.envelope import wrap
 from lsmkv.codec.hashing import hash_key
 from lsmkv.codec.keys import just_after
 from lsmkv.codec.pointers import is_pointer
-from lsmkv.fs import Folder
+from lsmkv.fs import HUGE_PAGE_BYTES, Folder
 from lsmkv.table import layout
 from lsmkv.table.block import (
     ROW_OVERHEAD_BYTES,
@@ -31,7 +31,6 @@ from lsmkv.table.pointers import PointerTally
 # A lookup checks or decompresses a whole block, so they are small. zstd needs more to gain much.
 BLOCK_BYTES = {"none": 2048, "lz4": 2048, "zstd": 4096}
 LARGE_ENTRY_BYTES = 32 << 10  # it gets a block to itself, so its neighbours are read without it
-EARLY_SYNC_BYTES = 1 << 20  # past this, the disk takes each chunk while the next one is merged
 
 EXPIRY_SAMPLES = 24
 STALE_SHARE = 1 / 3
@@ -73,7 +72,7 @@ def cut_blocks(
 
 
 class TableWriter:
-    """Call `add` any number of times, then `finish`. Holds 8 bytes a key, and the index."""
+    """Call `add` any number of times, then `finish`. Holds 8 bytes a key, the index, and 4 MiB."""
 
     def __init__(
         self,
@@ -96,12 +95,9 @@ class TableWriter:
         self._expiry: list[tuple[float, float]] = []  # deadlines, and the bytes each stands for
         self.pointers = PointerTally()
         self._offset = 0
+        self._unwritten: list[bytes | memoryview] = []  # what follows the last whole huge page
         self._file, self._is_remote = folder.create(layout.table_name(number)), folder.is_remote
-        try:
-            self._append(wrap(layout.HEADER_MAGIC))
-        except BaseException:
-            self.abandon()
-            raise
+        self._append(wrap(layout.HEADER_MAGIC))
 
     def add(self, rows: bytes) -> int:
         """Write a block of one row or more, all above those written so far. Returns its size."""
@@ -122,8 +118,6 @@ class TableWriter:
         first = self._offset + CHECKSUM.size
         self._block_checksums += b"".join([data[end - first : end - self._offset] for end in ends])
         self._append(data)
-        if self.durable and self._offset >= EARLY_SYNC_BYTES:
-            self._file.start_sync()
         return len(rows)
 
     def finish(
@@ -141,6 +135,7 @@ class TableWriter:
             deleted, entries, self.compression, above, prefixes, self.pointers.finish()
         )
         footer = self._append_tail(filters.payload, index, properties)
+        self._file.append_all(self._unwritten)
         if self.durable:
             self._file.sync()
         self._file.close()
@@ -176,9 +171,16 @@ class TableWriter:
             with suppress(OSError):
                 self._file.close()
 
-    def _append(self, data: bytes | memoryview) -> None:
-        self._file.append(data)
+    def _append(self, data: bytes) -> None:
+        """Write whole huge pages only. The system can then cache and map the file in such pages."""
         self._offset += len(data)
+        if (cut := len(data) - self._offset % HUGE_PAGE_BYTES) <= 0:
+            self._unwritten.append(data)
+            return
+        self._file.append_all([*self._unwritten, memoryview(data)[:cut]])
+        self._unwritten = [memoryview(data)[cut:]]
+        if self.durable:
+            self._file.start_sync()  # the disk takes this part while the next one is merged
 
     def _append_tail(self, *parts: bytes) -> Footer:
         tail, offsets = b"", []
