@@ -25,6 +25,8 @@ class KeySpace(Protocol):
 
     def bounds(self, start: Key, stop: Key, prefix: Key, /) -> tuple[bytes, bytes]: ...
 
+    def holds(self, encoded: bytes, /) -> bool: ...
+
 
 class AllKeys:
     """Each key stands for itself."""
@@ -33,6 +35,9 @@ class AllKeys:
     encode = staticmethod(encode_key)
     decode = staticmethod(decode_key)
     bounds = staticmethod(key_range)
+
+    def holds(self, encoded: bytes) -> bool:
+        return True
 
 
 ALL_KEYS = AllKeys()

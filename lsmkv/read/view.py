@@ -5,11 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 from lsmkv._lazy import lazy
 from lsmkv._twins import hot_methods
 from lsmkv.codec.keys import just_after
 from lsmkv.memtable.memtable import Memtable
+from lsmkv.memtable.rows import Rows
 from lsmkv.read.gaps import GapCache
 from lsmkv.read.lookup import find
 from lsmkv.read.prefix_pruning import prune_by_prefix
@@ -53,6 +55,10 @@ class View:
     @lazy
     def _memtable_runs(self) -> list[SortedRun]:
         return [run for memtable in self.memtables for run in memtable.runs()]
+
+    def fronts(self) -> tuple[dict[bytes, Any], Rows, int]:
+        """For front.py: its cache, the rows that take writes, and how many of them this sees."""
+        return self.version.fronts, self.version.memtable.rows, self._published.sequence
 
     @lazy
     def gap_cache(self) -> GapCache:

@@ -8,6 +8,7 @@ from lsmkv.codec.entries import DEADLINE, EXPIRING, TOMBSTONE, deadline_of, expi
 from lsmkv.codec.keys import Key
 from lsmkv.codec.values import decode_value, encode_value
 from lsmkv.engine.engine import Change
+from lsmkv.read.front import lowest_row
 from lsmkv.store.expiry import KEEP, Moment, TimeToLive
 from lsmkv.store.reading import Reading
 from lsmkv.store.writing import Write, Writing
@@ -63,12 +64,16 @@ class ReadModifyWrite(Writing, Reading):
         return value
 
     def popitem(self) -> tuple[Any, Any]:
-        """Delete the smallest key, and return it with its value. One block of each run."""
+        """Delete the smallest key, and return it with its value. One in a series needs no seek."""
 
         def work(write: Write) -> tuple[Any, Any]:
-            if (pair := self.first()) is None:
+            view = self._view()
+            if (row := lowest_row(view, self._space)) is None:
                 raise KeyError("popitem(): it is empty")
-            write(WriteBatch(self._space.encode(pair[0]), TOMBSTONE))
+            key, entry = row
+            value = decode_value(view.version.blobs.value(entry), self._serializer)
+            pair = self._space.decode(key), value
+            write(WriteBatch(key, TOMBSTONE))
             return pair
 
         popped: tuple[Any, Any] = self._destination()._atomically(work)

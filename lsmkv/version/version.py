@@ -37,6 +37,7 @@ class Version:
         self.memtable, self.frozen = self.memtables[0], self.memtables[1:]
         self.blobs = Blobs({} if blob_files is None else blob_files, self.memtables)
         self.gaps: list[Any] = []  # a cache for scans: see read/gaps.py
+        self.fronts: dict[bytes, Any] = {}  # and for pops: see read/front.py
 
     def with_memtables(self, memtables: Sequence[Memtable]) -> Version:
         return Version(self.manifest, memtables, self.runs, self.counters, self.blobs.files)
