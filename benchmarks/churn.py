@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from benchmarks import data
-from benchmarks.data import put_batches, put_each, random_keys, timed, values_of
+from benchmarks.data import put_batches, put_each, random_keys, time_gets, timed, values_of
 from benchmarks.jobs import check_kept, time_writes
 
 
@@ -15,7 +15,7 @@ def churn(open_db, path, count):
     _delete_half(results, open_db, path, keys[: count // 2], values[: count // 2])
     for name, write, some in [
         ("sliding window", _slide, keys),
-        ("sorted puts", put_each, sorted(keys)),
+        ("sorted puts", put_each, data.copies(sorted(keys))),
         ("batches of 4", _put_fours, keys),
     ]:
         own, before = values_of(some), data.bytes_written()
@@ -76,23 +76,28 @@ def calls(open_db, path, count):
         with db.transaction() as tx:
             tx[key] = value
 
-    for name, call in {
-        "put": lambda key: db.put(key, value),
-        "put with a ttl": lambda key: db.put(key, value, ttl=3600),
-        "transaction of one key": in_a_transaction,
-        "get": lambda key: db.get(key),
-    }.items():
-        _time_each(results, name, call, keys)
-    with timed(results, "get_many, a key", len(keys)):
-        found = db.get_many(keys)
-    assert found == [value] * len(keys)
-    with timed(results, "popitem", len(keys) // 10):
-        for _ in range(len(keys) // 10):
-            db.popitem()
+    _time_each(results, "put", lambda key: db.put(key, value), keys)
+    _time_reads(results, "in the memtable", db, data.sample(keys, len(keys)), value)
+    _time_each(results, "put with a ttl", lambda key: db.put(key, value, ttl=3600), keys)
+    _time_each(results, "transaction of one key", in_a_transaction, keys)
+    _time_each(results, "popitem", lambda key: db.popitem(), keys[::2])
     _time_each(results, "delete", lambda key: db.delete(key), keys)
     assert not db
+    keys = random_keys(count)
+    db.bulk_load((key, value) for key in keys)
+    _time_reads(results, "in tables", db, data.sample(keys, len(keys) // 10), value)
     db.close()
     return results
+
+
+def _time_reads(results, where, db, keys, value):
+    expected = [value] * len(keys)
+    for _ in range(2):  # the first round checks the blocks, and the second counts
+        time_gets(results, f"get, {where}", db, keys, expected)
+        with timed(results, f"get_many, a key {where}", len(keys)):
+            found = db.get_many(keys)
+        assert found == expected
+        del found
 
 
 def _time_each(results, name, call, keys):

@@ -44,8 +44,13 @@ def values_of(keys):
     return values
 
 
+def copies(keys):
+    """They lie in memory in this order, so a job does not time the cache misses of its own list."""
+    return [bytes(bytearray(key)) for key in keys]
+
+
 def sample(keys, count):
-    return [bytes(bytearray(key)) for key in random.Random(3).choices(keys, k=count)]
+    return copies(random.Random(3).choices(keys, k=count))
 
 
 def put_each(db, keys, values):

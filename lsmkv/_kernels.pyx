@@ -74,6 +74,7 @@ include "engine/engine.pxi"
 include "sharing/sharing.pxi"
 
 include "store/batch.pxi"
+include "store/transaction.pxi"
 include "store/scan.pxi"
 include "store/store.pxi"
 include "store/namespace.pxi"

@@ -6,7 +6,6 @@ import sys
 from array import array
 from functools import partial
 from itertools import accumulate
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -335,9 +334,9 @@ ttls = st.none() | st.integers() | st.floats() | st.booleans()
 
 
 @given(st.lists(st.tuples(keys | st.floats(), values), max_size=3), st.booleans(), ttls)
-def test_batches_gather_alike(clock, pairs, is_open, ttl):
+def test_batches_gather_alike(clock, db, pairs, is_open, ttl):
     def gather(batch_type):
-        batch = batch_type(mock.Mock(), None)
+        batch = batch_type(db._engine, None)
         if is_open:
             batch.__enter__()
         for key, value in pairs:

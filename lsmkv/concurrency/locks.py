@@ -29,7 +29,7 @@ from itertools import count, cycle
 from typing import Any, Protocol, TypeVar
 
 from lsmkv._clock import steady_seconds
-from lsmkv._twins import hot_methods
+from lsmkv._twins import hot_methods, twin, used_by_twins
 from lsmkv.errors import BusyError
 
 T = TypeVar("T")
@@ -58,9 +58,10 @@ class Rank(IntEnum):
     WRITE = 3  # for the log and the newest memtable
     FLUSH = 4  # for a whole flush
     COMPACTION = 5  # for a whole compaction
-    MANIFEST = 6  # for the manifest, and for creating and deleting tables
-    FSYNC = 7  # for one fsync of the log, so that whoever gets its error can note it
-    VERSION = 8  # for replacing the current version. It is held only briefly.
+    SUBCOMPACTION = 6  # for the half of one that another thread may do
+    MANIFEST = 7  # for the manifest, and for creating and deleting tables
+    FSYNC = 8  # for one fsync of the log, so that whoever gets its error can note it
+    VERSION = 9  # for replacing the current version. It is held only briefly.
 
 
 class Holders:
@@ -186,6 +187,7 @@ class Locks:
         self.write = self._add(Rank.WRITE)
         self.flush = self._add(Rank.FLUSH)
         self.compaction = self._add(Rank.COMPACTION)
+        self.subcompaction = self._add(Rank.SUBCOMPACTION)
         self.manifest = self._add(Rank.MANIFEST)
         self.fsync = self._add(Rank.FSYNC)
         self.version = self._add(Rank.VERSION)
@@ -228,15 +230,16 @@ class Locks:
 
 # Transactions. On a first reading, stop here.
 
-_hold_numbers = count(1)
-_latest_hold: ContextVar[int] = ContextVar("the latest hold of this context", default=0)
 
-
+@hot_methods
 class Hold:
     """Holds the write lock for a transaction's `with` block, on whatever threads that runs."""
 
+    numbers = count(1)
+    latest: ContextVar[int] = ContextVar("the latest hold of this context", default=0)
+
     def __init__(self) -> None:
-        self._number = next(_hold_numbers)
+        self._number = next(self.numbers)
         self._holders: Holders | None = None
         self._threads: set[int] = set()
         self.task: weakref.ref[Any] | None = None  # the asyncio task that took it
@@ -280,7 +283,7 @@ class Hold:
         """Note that the block runs on this thread, where a write would now wait for itself."""
         assert self._holders is not None
         self._threads.add(self._holders.thread_id())
-        _latest_hold.set(max(self._number, _latest_hold.get()))
+        self.latest.set(max(self._number, self.latest.get()))
 
     def is_here(self) -> bool:
         """True if waiting for this transaction would deadlock this thread."""
@@ -288,13 +291,17 @@ class Hold:
             return False
         # A web framework may enter the block on a pool's thread, and then give that thread another
         # request, with a context of its own. Such a request can wait like any other writer.
-        return _latest_hold.get() >= self._number or may_run_tasks()
+        return self.latest.get() >= self._number or may_run_tasks()
 
     def release_when_dropped(self, role: str, watched: object) -> None:
         """Release the lock if it is still held when `watched` is destroyed."""
-        self._watches[role] = weakref.ref(watched, lambda _: self.release())
+        self._watches[role] = weakref.ref(watched, self._dropped)
+
+    def _dropped(self, _: object) -> None:
+        self.release()
 
 
+@used_by_twins
 def running_task() -> Any:
     """The asyncio task that calls, or None. It does not import asyncio."""
     asyncio = sys.modules.get("asyncio")
@@ -311,6 +318,7 @@ def may_run_tasks() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
+@twin
 class releases_hold:
     """Decorates the `__exit__` of an object that has a `_hold`, in case Ctrl-C cuts it off.
 

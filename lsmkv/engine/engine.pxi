@@ -43,8 +43,14 @@ cdef class HotEngine:
     @cython.final
     cdef inline int write_batch(self, HotWriteBatch batch) except -1:
         self.before_write()
+        if batch.keys:
+            self._versions.current.memtable.rows.expect(<bytes?>batch.keys[0])
         self._writer.write_batch(batch, self._timeout)
         return self.after_write()
+
+    @cython.final
+    cdef inline bint is_ready_to_write(self) noexcept:
+        return self._is_joined and not may_have_forked and self.status.can_write
 
     @cython.final
     cdef inline int before_write(self) except -1:
@@ -57,6 +63,21 @@ cdef class HotEngine:
         if self._sync_each or not self._has_workers or self._undelivered:
             (<object>self)._after_write()
         return 0
+
+    def atomically(self, work):
+        self.before_write()
+        cdef HotLock lock = self._writer._write_lock
+        entered = lock.enter(self._timeout) if self.status.can_write else None
+        if entered is None:
+            return PLAIN["Engine"].atomically(self, work)
+        try:
+            if not (self.status.can_write and self._coordinator.try_prepare_to_write()):
+                (<object>self._writer)._prepare()
+            result = work((<object>self._writer).append)
+        finally:
+            lock.leave(entered)
+        self.after_write()
+        return result
 
     def adjust(self, bytes key not None, change):
         self.current_version()  # catch up first, to have less to do with the lock held

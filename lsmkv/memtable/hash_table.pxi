@@ -5,6 +5,7 @@
 cdef enum:
     PAGE_BYTES = 1 << 18
     LOOK_AHEAD = 8
+    MOVES_PER_ROW = 32
     HUGE_ENTRY_BYTES = PAGE_BYTES
 
 cdef uint32_t NO_ROW_OF_A_KEY = 0xFFFFFFFF  # marks a range delete, so a sort need not visit the entry
@@ -40,6 +41,18 @@ cdef inline uint32_t height_of(uint32_t number) noexcept nogil:
     return (number ^ number >> 13) * 0x9E3779B1U
 
 
+cdef inline Bucket* probe(
+    Bucket* buckets, size_t capacity, const StoredRow* rows, Slice key, uint32_t key_hash
+) noexcept:
+    """The bucket that holds `key`, or the empty one that would."""
+    cdef size_t mask = 2 * capacity - 1, place = key_hash & mask
+    while buckets[place].newest and not (
+        buckets[place].key_hash == key_hash and equal(key_of_row(&rows[buckets[place].newest - 1]), key)
+    ):
+        place = (place + 1) & mask
+    return &buckets[place]
+
+
 cdef class HotHashTable:
     cdef public tuple pieces
     cdef readonly size_t data_bytes, deletes
@@ -50,6 +63,10 @@ cdef class HotHashTable:
     cdef StoredRow* rows
     cdef size_t total, capacity, distinct
     cdef Bucket* buckets  # twice `capacity`, so at least half are empty
+    # To move all buckets to a larger table would stop one put for milliseconds. So each new row moves a
+    # few, and until all have moved, a key that is not in the new table is looked for in the old.
+    cdef Bucket* old_buckets
+    cdef size_t old_capacity, unmoved
 
     def __cinit__(self):
         self.pages, self.huge, self.pieces = [], {}, ()
@@ -58,13 +75,14 @@ cdef class HotHashTable:
     def __dealloc__(self):
         free(self.rows)
         free(self.buckets)
+        free(self.old_buckets)
 
     def __len__(self):
         return self.distinct
 
     @cython.final
     cdef int reserve(self, size_t count) except -1:
-        cdef size_t capacity = max(self.capacity, 16), mask, place, i
+        cdef size_t capacity = max(self.capacity, 16)
         if count <= self.capacity:
             return 0
         while capacity < count:
@@ -76,16 +94,33 @@ cdef class HotHashTable:
         cdef Bucket* buckets = <Bucket*>calloc(2 * capacity, sizeof(Bucket))
         if buckets == NULL:
             raise MemoryError
-        mask = 2 * capacity - 1
-        for i in range(2 * self.capacity):
-            if self.buckets[i].newest:
-                place = self.buckets[i].key_hash & mask
-                while buckets[place].newest:
-                    place = (place + 1) & mask
-                buckets[place] = self.buckets[i]
-        free(self.buckets)
+        self.move_buckets(self.unmoved)
+        self.old_buckets, self.old_capacity, self.unmoved = self.buckets, self.capacity, 2 * self.capacity
         self.buckets, self.capacity = buckets, capacity
         return 0
+
+    @cython.final
+    cdef void move_buckets(self, size_t count) noexcept:
+        cdef size_t mask = 2 * self.capacity - 1, place
+        cdef Bucket old
+        for _ in range(min(count, self.unmoved)):
+            self.unmoved -= 1
+            old = self.old_buckets[self.unmoved]
+            if old.newest:
+                place = old.key_hash & mask
+                while self.buckets[place].newest and not self.have_one_key(self.buckets[place], old):
+                    place = (place + 1) & mask
+                if not self.buckets[place].newest:  # or else the key has been written since
+                    self.buckets[place] = old
+        if not self.unmoved:
+            free(self.old_buckets)
+            self.old_buckets = NULL
+
+    @cython.final
+    cdef inline bint have_one_key(self, Bucket a, Bucket b) noexcept:
+        return a.key_hash == b.key_hash and equal(
+            key_of_row(&self.rows[a.newest - 1]), key_of_row(&self.rows[b.newest - 1])
+        )
 
     @cython.final
     cdef inline uint8_t* allocate(self, size_t size) except NULL:
@@ -100,19 +135,24 @@ cdef class HotHashTable:
 
     @cython.final
     cdef inline Bucket* bucket_of(self, Slice key, uint32_t key_hash) noexcept:
-        """The bucket that holds `key`, or the empty one that would."""
-        cdef size_t mask = 2 * self.capacity - 1, place = key_hash & mask
-        cdef Bucket* bucket = &self.buckets[place]
-        while bucket.newest and not (
-            bucket.key_hash == key_hash and equal(key_of_row(&self.rows[bucket.newest - 1]), key)
-        ):
-            place = (place + 1) & mask
-            bucket = &self.buckets[place]
-        return bucket
+        return probe(self.buckets, self.capacity, self.rows, key, key_hash)
+
+    @cython.final
+    cdef inline uint32_t newest_row(self, const Bucket* bucket, Slice key, uint32_t key_hash) noexcept:
+        if bucket.newest or not self.unmoved:
+            return bucket.newest
+        return probe(self.old_buckets, self.old_capacity, self.rows, key, key_hash).newest
+
+    @cython.final
+    cdef inline int expect(self, bytes key) except -1:
+        """Ask for the memory of its bucket now, so that the wait overlaps other work."""
+        prefetch(&self.buckets[<uint32_t>hash(key) & (2 * self.capacity - 1)])
+        return 0
 
     @cython.final
     cdef inline const StoredRow* visible(self, bytes key, size_t sequence) except? NULL:
-        cdef size_t number = self.bucket_of(slice_of(key), hash(key)).newest
+        cdef uint32_t key_hash = hash(key)
+        cdef size_t number = self.newest_row(self.bucket_of(slice_of(key), key_hash), slice_of(key), key_hash)
         cdef const StoredRow* row
         while number > sequence:
             row = &self.rows[number - 1]
@@ -139,7 +179,7 @@ cdef class HotHashTable:
         self.reserve(self.total + count)
         for i in range(count):
             if i + LOOK_AHEAD < count:
-                prefetch(&self.buckets[<uint32_t>hash(keys[i + LOOK_AHEAD]) & (2 * self.capacity - 1)])
+                self.expect(<bytes>keys[i + LOOK_AHEAD])
             self.add_row(slice_of(<bytes>keys[i]), slice_of(<bytes>entries[i]), hash(keys[i]), <bytes>entries[i])
             has_range_delete |= is_range_delete(slice_of(<bytes>entries[i]))
         return has_range_delete
@@ -154,16 +194,18 @@ cdef class HotHashTable:
         cdef uint8_t* copy = self.allocate(key.size + stored.size)
         memcpy(copy, key.data, key.size)
         memcpy(copy + key.size, stored.data, stored.size)
+        if self.unmoved:
+            self.move_buckets(MOVES_PER_ROW)
         cdef Bucket* bucket = self.bucket_of(key, key_hash)
-        cdef uint32_t skip = NO_ROW_OF_A_KEY
+        cdef uint32_t skip = NO_ROW_OF_A_KEY, older = self.newest_row(bucket, key, key_hash)
         if not is_range_delete(entry):
-            skip = self.skip_from(bucket.newest, height_of(self.total + 1))
-        self.rows[self.total] = StoredRow(copy, key.size, entry.size, bucket.newest, skip)
+            skip = self.skip_from(older, height_of(self.total + 1))
+        self.rows[self.total] = StoredRow(copy, key.size, entry.size, older, skip)
         self.total += 1
         self.data_bytes += key.size + entry.size
         self.deletes += entry.size == 0 or entry.data[0] < EXPIRING
         if not is_range_delete(entry):
-            self.distinct += bucket.newest == 0
+            self.distinct += older == 0
             bucket[0] = Bucket(key_hash, self.total)
         return 0
 

@@ -1,5 +1,5 @@
-# The hot methods of `Batch`, and the twin of `add_pairs`. A ttl that is no plain number, `expires_at`
-# and every error go to the plain version.
+# The hot methods of `Batch`, and the twin of `add_pairs`. A ttl that is no plain number, `expires_at`,
+# a namespace's range delete and every error go to the plain version.
 
 cdef inline bint is_plain_ttl(ttl) except -1:
     """Whether it is an int or a float that needs no converting and no refusing."""
@@ -17,6 +17,32 @@ cdef class HotBatch:
     cdef public object _serializer
     cdef public dict _deadlines
     cdef public HotWriteBatch _writes
+    cdef public HotEngine _engine
+    cdef public list _deletions
+    cdef public bint _was_entered
+
+    def __init__(self, HotEngine engine not None, serializer):
+        self.set_up(engine, serializer)
+
+    @cython.final
+    cdef int set_up(self, HotEngine engine, serializer) except -1:
+        if not engine.is_ready_to_write() or not engine._writer._write_lock.is_unused():
+            (<object>engine).check_may_write()
+        self._engine, self._serializer, self._deadlines, self._deletions = engine, serializer, {}, []
+        return 0
+
+    def __enter__(self):
+        if self._was_entered:
+            return PLAIN["Batch"].__enter__(self)
+        self._was_entered, self._writes = True, empty_batch()
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        if self._deletions or self._writes is None:
+            return PLAIN["Batch"].__exit__(self, kind, error, traceback)
+        writes, self._writes = self._writes, None
+        if kind is None and writes.keys:
+            self._engine.write_batch(writes)
 
     def put(self, key, value, *, ttl=None, expires_at=None):
         """Set `key`, to expire after `ttl` seconds, at `expires_at`, or else never."""

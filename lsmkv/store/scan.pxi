@@ -4,6 +4,9 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from lsmkv.errors import ClosedError
 
+cdef extern from "Python.h":
+    tuple pair_of "PyTuple_Pack" (Py_ssize_t two, object key, object value)  # it clears no memory first
+
 cdef enum:
     KEYS = 1
     VALUES = 2
@@ -47,7 +50,7 @@ cdef class Scan:
                 if self.part == KEYS:
                     return self.decoded_key()
                 value = decoded(self.merge.entry, self.blobs, self.serializer)
-                return value if self.part == VALUES else (self.decoded_key(), value)
+                return value if self.part == VALUES else pair_of(2, self.decoded_key(), value)
         except BaseException as error:
             self.merges = self.merge = self.blobs = None
             self.error = USED["without_traceback"](error)

@@ -59,14 +59,24 @@ cdef class HotStore:
         """The values of `keys`, in the order asked, all from one moment."""
         if type(keys) is not list or (<object>self.engine()).folder.is_remote:
             return PLAIN["Store"].get_many(self, keys, default)
-        cdef list found = [encode_key(key) for key in <list>keys]
         cdef HotView view = self.engine().new_view()
         cdef HotVersion version = (<object>view).fixed_version
+        cdef list found = (<list>keys).copy(), some
+        cdef Py_ssize_t first, i
         now = view.now
-        for place in range(len(found)):
-            entry = live_entry(version, <bytes>found[place], now)
-            found[place] = default if entry is None else decoded(slice_of(entry), version.blobs, self._serializer)
+        for first in range(0, len(found), LOOK_AHEAD):
+            some = [encode_key(found[i]) for i in range(first, min(first + LOOK_AHEAD, len(found)))]
+            for i, entry in enumerate(live_entries(version, some, now), first):
+                found[i] = default if entry is None else decoded(slice_of(entry), version.blobs, self._serializer)
         return found
+
+    def batch(self):
+        """Writes that take effect together when the `with` block ends, or not at all."""
+        return USED["Batch"](self._engine, self._serializer)
+
+    def transaction(self, timeout=...):
+        """A batch that can also read. It holds the write lock, so it never conflicts."""
+        return USED["Transaction"](self._engine, self._serializer, timeout)
 
     def get_buffer(self, key, default=None):
         """A `bytes` value as a read-only `memoryview`, with no copy from a mapped table."""

@@ -5,6 +5,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from lsmkv._forks import check_for_fork
+from lsmkv._twins import hot_methods
 from lsmkv.codec.keys import Key
 from lsmkv.codec.values import Serializer
 from lsmkv.concurrency.locks import Hold, releases_hold
@@ -22,6 +23,7 @@ from lsmkv.store.writing import Write
 from lsmkv.wal.write_batch import WriteBatch
 
 
+@hot_methods
 class Transaction(Batch, ReadModifyWrite):
     """A batch that can read, and sees its own writes. Other writers wait until its block ends."""
 
@@ -29,7 +31,7 @@ class Transaction(Batch, ReadModifyWrite):
         super().__init__(engine, serializer)
         self._timeout = engine.options.write_timeout if timeout is ... else checked_timeout(timeout)
         self._hold = Hold()
-        self._own = Uncommitted()
+        self._own: Uncommitted | None = None  # made at the first read
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -54,7 +56,7 @@ class Transaction(Batch, ReadModifyWrite):
                 self._engine.commit(self._hold, self._open_writes())
         finally:
             self._hold.release()
-            self._writes, self._own = None, Uncommitted()
+            self._writes, self._own = None, None
 
     def _open_writes(self) -> WriteBatch:
         check_for_fork()  # the transaction stays with the parent
@@ -89,10 +91,13 @@ class Transaction(Batch, ReadModifyWrite):
 
     def _find_to_keep(self, key: bytes) -> bytes | None:
         """A key that has expired since the block read it must not come back with no deadline."""
-        return find(self._view().fixed_version, key, self._own.began)
+        version = self._view().fixed_version
+        assert self._own is not None
+        return find(version, key, self._own.began)
 
     def _view(self) -> View:
         """Nobody else can write, so only this transaction's own rows change what it sees."""
         writes = self._open_writes()
         self._engine.status.check_readable()
+        self._own = self._own or Uncommitted()
         return self._own.view(self._engine.version, writes)

@@ -41,16 +41,23 @@ cdef object batch_class = None  # looked up at first use, as it is made after th
 cdef HotWriteBatch spare_batch = None  # making one costs a twentieth of a put
 
 
-cdef inline HotWriteBatch batch_of_one(bytes key, bytes entry):
-    global batch_class, spare_batch
-    cdef HotWriteBatch batch = spare_batch
-    if batch is not None:
-        spare_batch, batch.keys[0], batch.entries[0] = None, key, entry
-        return batch
+cdef inline HotWriteBatch empty_batch():
+    global batch_class
     if batch_class is None:
         batch_class = USED["WriteBatch"]
-    batch = HotWriteBatch.__new__(batch_class)
-    batch.keys, batch.entries = [key], [entry]
+    cdef HotWriteBatch batch = HotWriteBatch.__new__(batch_class)
+    batch.keys, batch.entries = [], []
+    return batch
+
+
+cdef inline HotWriteBatch batch_of_one(bytes key, bytes entry):
+    global spare_batch
+    cdef HotWriteBatch batch = spare_batch
+    if batch is None:
+        batch = empty_batch()
+        batch.keys, batch.entries = [key], [entry]
+    else:
+        spare_batch, batch.keys[0], batch.entries[0] = None, key, entry
     return batch
 
 

@@ -3,6 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -76,6 +77,19 @@ def test_every_old_row_of_a_key_that_is_written_often_is_found():
     for sequence in range(2, total):
         number = sequence - 1 - (sequence - 1) % 2
         assert rows.get(b"ab", sequence) == (number, b"\x10%d" % number)
+
+
+def test_no_row_is_lost_while_the_rows_outgrow_their_room():
+    """The hash table moves to a larger one a few buckets at a time, between the writes."""
+    rows, newest, random = NEW_ROWS(), {}, Random(1)
+    for batch_rows in [1] * 1100 + [3000] + [1] * 30 + [9000, 1]:
+        first, before = rows.count(), dict(newest)
+        keys = [b"%d" % random.randrange(first + 9) for _ in range(batch_rows)]
+        rows.add(keys, [b"\x10"] * batch_rows)
+        newest.update((key, number) for number, key in enumerate(keys, first))
+        assert len(rows) == len(newest)
+        assert all(rows.get(key, rows.count())[0] == number for key, number in newest.items())
+        assert all(rows.get(key, first)[0] == before[key] for key in keys if key in before)
 
 
 def test_a_scan_sees_just_its_own_moment_while_another_thread_inserts():
