@@ -12,15 +12,23 @@ from lsmkv.version.settings import Settings
 DEAD_SHARE = 1 / 4  # deletes are pushed down once they would free this share of what is rewritten
 
 
+def for_new_deletes(tree: Tree) -> Merge | None:
+    """`for_deletes` in level 0. A busy store need not ask, as it will soon send that level down."""
+    return _push_deletes_down(tree, [table for table in tree.tables if table.level == 0])
+
+
 def for_deletes(tree: Tree) -> Merge | None:
     """Push tombstones down to the entries that they hide, so that the space of both comes back."""
-    level_0 = [table for table in tree.tables if table.level == 0]
-    for tables in [level_0, *([table] for table in tree.tables[len(level_0) :])]:
-        if deletes := delete_count(tables):
-            under = [t for run in runs_under(tree, tables[-1]) for t in run.overlapping(tables)]
-            if deletes >= DEAD_SHARE * sum(table.entries for table in tables + under):
-                return push_down(tree, tables, "many deletes")
-    return _for_deletes_over_copies(tree)
+    merges = (_push_deletes_down(tree, [table]) for table in tree.tables if table.level > 0)
+    return next(filter(None, merges), None) or _for_deletes_over_copies(tree)
+
+
+def _push_deletes_down(tree: Tree, tables: list[Table]) -> Merge | None:
+    if deletes := delete_count(tables):
+        under = [t for run in runs_under(tree, tables[-1]) for t in run.overlapping(tables)]
+        if deletes >= DEAD_SHARE * sum(table.entries for table in tables + under):
+            return push_down(tree, tables, "many deletes")
+    return None
 
 
 def _for_deletes_over_copies(tree: Tree) -> Merge | None:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
+from lsmkv.compaction.halves import Files, Merging, in_one_piece
 from lsmkv.compaction.plan import Action, Plan, Task, plan_for
 from lsmkv.compaction.sweep import SweptRun
 from lsmkv.concurrency.coordinator import Progress
 from lsmkv.runs.run import SortedRun
-from lsmkv.runs.writer import write_run
+from lsmkv.runs.writer import Output, write_run
 from lsmkv.version import shape as shapes
 from lsmkv.version.blob_policy import mover_for, small_files
 from lsmkv.version.edit import VersionEdit
@@ -16,12 +17,16 @@ from lsmkv.version.version_set import VersionSet
 
 
 def carry_out(
-    versions: VersionSet, version: Version, tasks: Sequence[Task], progress: Progress
+    versions: VersionSet,
+    version: Version,
+    tasks: Sequence[Task],
+    progress: Progress,
+    merging: Merging = in_one_piece,
 ) -> bool:
     """Do the tasks that were chosen for `version`, each as one edit. False if there are none."""
     for task in tasks:
         plan = plan_for(task, version.manifest.runs, version.manifest.settings)
-        version = _compact(versions, version, plan, task, progress)
+        version = _compact(versions, version, plan, task, progress, merging)
     return bool(tasks)
 
 
@@ -31,6 +36,7 @@ def _compact(
     plan: Plan,
     task: Task,
     progress: Progress,
+    merging: Merging,
 ) -> Version:
     """O(bytes of the inputs). A flush may add a run meanwhile, but only above the inputs."""
     inputs = shapes.tables_of(plan.inputs)
@@ -45,7 +51,8 @@ def _compact(
     runs: Sequence[SortedRun] = sources
     if plan.action is Action.SWEEP:
         runs = [SweptRun(sources[0], version.runs_for(plan.newer), older, task.survivors)]
-    with versions.new_tables(progress) as output:
+
+    def merge(output: Output, span: tuple[bytes, bytes]) -> Files:
         old_files = [*task.blob_files, *small_files(version)]
         values = mover_for(output, version, old_files, plan.table_bytes)
         tables = write_run(
@@ -56,6 +63,11 @@ def _compact(
             table_bytes=plan.table_bytes,
             is_compaction=True,
             values=values,
+            span=span,
         )
+        return tables, values.files
+
+    with versions.new_tables(progress) as output:
+        tables, blobs = merging(merge, output, sources)
         kind = "eviction" if task.survivors else "compaction"
-        return versions.commit(edit(kind=kind, added=tables, blobs=values.files))
+        return versions.commit(edit(kind=kind, added=tables, blobs=blobs))

@@ -15,6 +15,9 @@ LEVEL_0_RUNS = 4  # level 0 is full when it has this many
 # Level 0 goes down only in a merge that rewrites at most this many times its size.
 MOST_REWRITTEN = 2 * LEVEL_RATIO
 
+# Small runs wait until there are this many. With less slack, nearly every flush would merge them.
+SMALL_RUNS = 6
+
 # A level is one run however full it is, so relieving it speeds up no read. `close` leaves that to
 # the next writer, unless the level holds this many times its target.
 CLOSING_SLACK = 4
@@ -58,7 +61,8 @@ def _renumber(tree: Tree) -> Merge | None:
 
 def _relieve_fullest(tree: Tree) -> Merge | None:
     """Levels are sized from the bottom up, so the last one holds nine tenths of the data."""
-    pressure, fullest = len(tree.level(0)) / LEVEL_0_RUNS, None
+    of_level_0 = _relieve_level_0(tree)
+    pressure, fullest = len(tree.level(0)) / LEVEL_0_RUNS if of_level_0 else 0, None
     for run in tree.runs[len(tree.level(0)) : -1]:
         if run.entries < LONG_KEYS_TO_PUSH and len(run.tables[0].smallest) >= BOUND_BYTES:
             continue
@@ -66,10 +70,8 @@ def _relieve_fullest(tree: Tree) -> Merge | None:
         fullness = run.data_bytes / max(target_bytes, 1)
         if fullness > pressure and fullness >= (CLOSING_SLACK if tree.closing else 1):
             pressure, fullest = fullness, run
-    if pressure < 1:
-        return None
     if fullest is None:
-        return _relieve_level_0(tree)
+        return of_level_0
     below = tree.runs[tree.runs.index(fullest) + 1]
 
     def cost(table: Table) -> float:  # bytes rewritten for each byte that moves down
@@ -100,12 +102,15 @@ def send_level_0_down(tree: Tree, least_bytes: float, reason: str) -> Merge | No
     return merge if _data_bytes(merge.tables) <= MOST_REWRITTEN * size else None
 
 
-def _relieve_level_0(tree: Tree) -> Merge:
-    if merge := send_level_0_down(tree, tree.memtable_bytes / 8, "level 0 is full"):
+def _relieve_level_0(tree: Tree) -> Merge | None:
+    runs, count = tree.level(0), 2
+    if len(runs) < LEVEL_0_RUNS:
+        return None
+    merge = send_level_0_down(tree, tree.memtable_bytes / 8, "level 0 is full")
+    if merge or len(runs) < SMALL_RUNS:
         return merge
     # Its runs are small, as after "open, put, close". Merge them only with each other.
-    runs, count = tree.level(0), 2
-    while count < len(runs) and runs[count].data_bytes <= 2 * _data_bytes(runs[:count]):
+    while count < len(runs) and runs[count].data_bytes <= LEVEL_RATIO * _data_bytes(runs[:count]):
         count += 1
     return Merge(runs[:count], 0, "level 0 has small runs")
 

@@ -54,12 +54,16 @@ class Planner:
         )
         return [Task(Action.MERGE, merge)] if merge else []
 
-    def tasks_for_reads(self, manifest: Manifest, runs_asked: int) -> list[Task]:
-        """Only under the leveled policy, whose aim is few runs."""
+    def tasks_at_leisure(self, manifest: Manifest, runs_asked: int) -> list[Task]:
+        """Send level 0 down before it is full. For a store that has no other work."""
         settings = manifest.settings
-        if self.user_policy or settings.compaction != "leveled" or settings.max_bytes:
+        if settings.max_bytes:
             return []
-        merge = housekeeping.for_reads(tree_of(manifest.runs, settings), runs_asked)
+        tree = tree_of(manifest.runs, settings)
+        if merge := housekeeping.for_new_deletes(tree):
+            return [Task(Action.MERGE, merge)]
+        aims_at_few_runs = not self.user_policy and settings.compaction == "leveled"
+        merge = housekeeping.for_reads(tree, runs_asked) if aims_at_few_runs else None
         return [Task(Action.MOVE, merge)] if merge else []
 
     def _ask_policy(self, tree: Tree, manifest: Manifest) -> Merge | None:
@@ -109,6 +113,17 @@ def is_urgent(tasks: list[Task], manifest: Manifest) -> bool:
     live_share = 1 - 2 * housekeeping.delete_count(tables) / (sum(t.entries for t in tables) + 1)
     written_bytes = live_share * sum(table.data_bytes for table in tables)
     return written_bytes <= max(manifest.settings.memtable_bytes, LEAST_CLOSING_BYTES)
+
+
+def is_far_behind(manifest: Manifest, tasks: list[Task]) -> bool:
+    """Whether level 0 is likely to stall the writers before these tasks are done."""
+    settings, room = (
+        manifest.settings,
+        MAX_RUNS_PER_LEVEL - sum(r.level == 0 for r in manifest.runs),
+    )
+    size = sum(table.data_bytes for task in tasks for table in task.merge.tables)
+    # While a memtable fills, a merge gets through about twice as many bytes.
+    return not settings.max_bytes and size > 2 * settings.memtable_bytes * max(room, 2)
 
 
 def full_compaction(manifest: Manifest, reason: str = "asked for") -> list[Task]:

@@ -50,9 +50,9 @@ class Unshared:
         if options.readonly:
             parts.locks.version.run(reload, parts.versions)
             return
-        make_folder(folder, options)
+        was_there = make_folder(folder, options)
         self._folder_lock = folder.lock(LOCK, options.lock_timeout)
-        if find_manifest(folder)[0] is None:
+        if not was_there and find_manifest(folder)[0] is None:
             write_manifest(folder, Manifest(Settings(**options.settings)))
         self._recover()
         parts.start_workers()
@@ -119,12 +119,14 @@ class Unshared:
         return self
 
 
-def make_folder(folder: Folder, options: Options) -> None:
-    """Locking creates the file LOCK. So check first that the folder is a store's, or is empty."""
-    if find_manifest(folder)[0] is None:
-        if not options.create:
-            raise no_store(folder)
-        folder.make()
+def make_folder(folder: Folder, options: Options) -> bool:
+    """Returns whether it holds a store. Locking creates a file, so a stranger's is refused here."""
+    if find_manifest(folder)[0] is not None:
+        return True
+    if not options.create:
+        raise no_store(folder)
+    folder.make()
+    return False
 
 
 @contextmanager

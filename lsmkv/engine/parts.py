@@ -43,7 +43,7 @@ class Parts:
 
     def _each_second(self) -> None:
         self.coordinator.poll()
-        self.scheduler.note_reads()
+        self.scheduler.note_quiet_second()
         self.early_flush.each_second()
 
     def end(self, state: State) -> None:

@@ -10,10 +10,17 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from lsmkv.compaction.halves import Halves, Merging, in_one_piece
 from lsmkv.compaction.housekeeping import next_expiry
 from lsmkv.compaction.job import carry_out
 from lsmkv.compaction.plan import Task
-from lsmkv.compaction.planner import Planner, full_compaction, is_urgent, reason_to_stall
+from lsmkv.compaction.planner import (
+    Planner,
+    full_compaction,
+    is_far_behind,
+    is_urgent,
+    reason_to_stall,
+)
 from lsmkv.compaction.reclaim import reclaim
 from lsmkv.concurrency.coordinator import Coordinator, JobTaken, Progress
 from lsmkv.concurrency.locks import Lock
@@ -51,8 +58,10 @@ class Scheduler:
         self._flush_lock = coordinator.locks.flush
         self._compaction_lock = coordinator.locks.compaction
         self._workers: list[Worker] = []
+        self._in_haste: Merging = in_one_piece  # how to merge when the store is far behind
         self._at_rest = NOT_AT_REST  # a manifest that needs no compaction, and until when
         self._reads_seen = self._runs_asked = 0  # the second counts from the last compaction
+        self._is_busy = False  # whether the worker has flushed within the last second
 
     # When
 
@@ -159,23 +168,28 @@ class Scheduler:
         version = self._versions.current
         tasks = make_room(version, progress) or reclaim(version)
         tasks = tasks or self._planned(version.manifest, closing)
-        return carry_out(self._versions, version, tasks, progress)
+        merging = self._in_haste if is_far_behind(version.manifest, tasks) else in_one_piece
+        return carry_out(self._versions, version, tasks, progress, merging)
 
     def _planned(self, manifest: Manifest, closing: bool) -> list[Task]:
         tasks = self._planner.next_tasks(manifest, time.time(), closing)
+        if not tasks and (closing or not self._is_busy):
+            tasks = self._planner.tasks_at_leisure(manifest, self._runs_asked)
         if closing:
             return tasks if is_urgent(tasks, manifest) else []
-        if not (tasks := tasks or self._planner.tasks_for_reads(manifest, self._runs_asked)):
+        if not tasks:
             self._at_rest = manifest.generation, next_expiry(manifest.runs)
         self._runs_asked = 0 if tasks else self._runs_asked
         return tasks
 
-    def note_reads(self) -> None:
-        """A worker calls this each second, since reads can make a compaction worth its cost."""
+    def note_quiet_second(self) -> None:
+        """After a second with no flush, deletes or reads may make a compaction worth its cost."""
         counters = self._versions.current.counters
         seen, self._reads_seen = self._reads_seen, counters.filter_skips + counters.scan_block_reads
-        if self._reads_seen > seen and len(self._versions.manifest.runs) > 1:
-            self._runs_asked += self._reads_seen - seen
+        reads = self._reads_seen - seen if len(self._versions.manifest.runs) > 1 else 0
+        self._runs_asked += reads
+        if reads or self._is_busy:
+            self._is_busy = False
             self.wake()
 
     def compact_all(self, progress: Progress) -> None:
@@ -228,14 +242,17 @@ class Scheduler:
 
     def start_workers(self, each_second: Callable[[], None]) -> None:
         def flush_then_compact(progress: Progress) -> bool:
+            halves.help()
             if flushed := self.flush_oldest(progress):
+                self._is_busy = True
                 compactor.wake()
             return flushed
 
         after_job, failed = self._events.deliver, self._status.report_failure
         compactor = Worker("lsmkv compaction", self.compact_once, after_job, failed)
         flusher = Worker("lsmkv flush", flush_then_compact, after_job, failed, each_second)
-        self._workers = [compactor, flusher]
+        halves = Halves(self._coordinator.locks.subcompaction, flusher.wake)
+        self._workers, self._in_haste = [compactor, flusher], halves.in_two_pieces
         for worker in self._workers:
             worker.start()
 

@@ -1,7 +1,7 @@
 # Twins of memtable.py.
 
 cdef enum:
-    ROW_COST_BYTES = 64
+    ROW_COST_BYTES = 32
 
 
 @cython.final

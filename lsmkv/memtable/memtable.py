@@ -23,9 +23,10 @@ else:
 
 NEW_ROWS: type[Rows] = HashTable if compiled else SortedMap
 
-# What the hash table spends on a row, beyond its bytes. The sorted map spends over 200, but counts
-# the same, so that both builds write the same tables.
-ROW_COST_BYTES = 64
+# The hash table spends 40 to 56 bytes on a row, beyond its own. The log's length counts 8 to 25 of
+# those, as its headers take no memory. The sorted map spends over 200, but counts the same, so that
+# both builds write the same tables.
+ROW_COST_BYTES = 32
 
 
 @twin

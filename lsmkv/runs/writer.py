@@ -83,8 +83,9 @@ def write_run(
     table_bytes: int,
     is_compaction: bool = False,
     values: Separator | None = None,
+    span: tuple[bytes, bytes] = (BEFORE_ALL, AFTER_ALL),
 ) -> list[TableInfo]:
-    """Merge `runs`, newest first, into one run of durable tables. It may come out empty.
+    """Merge `runs`, newest first, within `span`, into one run of durable tables. It may be empty.
 
     Tombstones are kept only where there are `older` runs for them to hide. Holds one chunk of rows
     in memory, and the index and key hashes of one table.
@@ -92,7 +93,7 @@ def write_run(
     deleted = Ranges(span for run in runs for span in run.ranges.spans()) if older else Ranges()
     separator, tables = values or NoSeparator(), list[TableInfo]()
     writer: TableWriter | None = None
-    start, now = BEFORE_ALL, time.time()
+    (start, end), now = span, time.time()
 
     def finish(writer: TableWriter, stop: bytes) -> None:
         spans = deleted.spans(start, stop)  # clipped, as the tables of a run must not overlap
@@ -118,14 +119,14 @@ def write_run(
         return (least_table_bytes(writer.last_keys[-1]) if is_full else table_bytes) - size
 
     try:
-        for low, high, counting in segments(runs, BEFORE_ALL, AFTER_ALL):
+        for low, high, counting in segments(runs, start, end):
             merge = MergingIterator(counting, low, high, False, now, bool(older))
             while merge.peek() is not None:
                 chunk = merge.take(min(CHUNK_BYTES, room(writer_with_room())))
                 for rows in separator.cut(chunk) if chunk else ():
                     output.progress(writer_with_room().add(separator.separate(rows)))
-        if writer is not None or deleted:
-            finish(writer := writer or output.new_table(), AFTER_ALL)
+        if writer is not None or deleted.spans(start, end):
+            finish(writer := writer or output.new_table(), end)
         separator.end_file()
     except BaseException:
         separator.abandon()

@@ -33,7 +33,8 @@ def numbers(runs):
 
 
 def next_compaction(shape, settings, now, closing=False):
-    steps = Planner().next_tasks(Manifest(settings, tuple(shape)), now, closing)
+    planner, manifest = Planner(), Manifest(settings, tuple(shape))
+    steps = planner.next_tasks(manifest, now, closing) or planner.tasks_at_leisure(manifest, 0)
     return plan_for(steps[0], shape, settings) if steps else None
 
 
@@ -57,8 +58,9 @@ def test_four_young_runs_merge_with_just_what_they_overlap():
 
 
 def test_tiny_young_runs_merge_with_each_other_and_keep_their_tombstones():
-    young = [run(0, table(n, entries=size)) for n, size in enumerate([1, 1, 3, 50])]
-    assert decide(*young, BOTTOM) == ([[0], [1], [2]], 0, [[3], [21, 22, 23]])
+    young = [run(0, table(n, entries=size)) for n, size in enumerate([1, 1, 3, 51, 60, 70])]
+    assert decide(*young[:5], BOTTOM) is None
+    assert decide(*young, BOTTOM) == ([[0], [1], [2]], 0, [[3], [4], [5], [21, 22, 23]])
 
 
 def test_a_full_level_gives_up_the_table_that_is_cheapest_to_push_down():
@@ -86,7 +88,7 @@ def test_level_0_goes_down_once_reads_have_spent_enough_on_it():
         shape = [*young, run(1, table(11, entries=2 * full))]
         assert decide(*shape) is None
         assert next_compaction(shape, SETTINGS, 0, closing=True) is None
-        tasks = Planner().tasks_for_reads(Manifest(SETTINGS, tuple(shape)), runs_asked)
+        tasks = Planner().tasks_at_leisure(Manifest(SETTINGS, tuple(shape)), runs_asked)
         return [numbers(plan_for(task, shape, SETTINGS).inputs) for task in tasks]
 
     full = SETTINGS.memtable_bytes // table(0, entries=1).data_bytes + 1

@@ -106,7 +106,7 @@ def test_a_cache_whose_entries_expire_levels_off(open_in_memory, clock):
 
 
 def test_overwriting_the_same_keys_levels_off(open_in_memory):
-    db, sizes = open_in_memory(memtable_bytes=16384), []
+    db, sizes = open_in_memory(memtable_bytes=14_000), []  # two updates each
     for step in range(200):
         db.update(((step * 50 + n) * 7919 % 1000, bytes(100)) for n in range(50))
         sizes.append(table_bytes(db))
@@ -250,3 +250,17 @@ def test_a_store_that_is_much_read_merges_level_0(open_in_memory):
     assert comes_true(
         lambda: all(db[key] for key in range(0, 40_000, 20)) and len(shape_of(db)) == 1
     )
+
+
+def test_a_busy_store_leaves_the_deletes_of_level_0_until_it_is_quiet(open_in_memory):
+    db = open_in_memory(memtable_bytes=32 << 20, background=True)
+    scheduler = db._engine.parts.scheduler
+    db.bulk_load(dict.fromkeys(range(1000), bytes(100)))
+    scheduler.dismiss_workers()
+    scheduler._is_busy = True  # as after a flush by the worker
+    for key in range(900):
+        del db[key]
+    db.flush()
+    assert sum(table.tombstones for table in tables_of(db)) == 900
+    scheduler.note_quiet_second()
+    assert sum(table.entries for table in tables_of(db)) == 100

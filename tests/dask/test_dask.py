@@ -171,7 +171,7 @@ def test_a_table_that_the_client_cannot_see_fails_the_build(out, monkeypatch):
 def deep(open_in_memory, here, monkeypatch):
     """A store with many runs, deletes of both kinds and a log, to be read in many partitions."""
     monkeypatch.setattr(_reading, "PARTITION_BYTES", 20_000)
-    db = open_in_memory(memtable_bytes=16_000)
+    db = open_in_memory(memtable_bytes=11_000)
     for key, place in mixed_pairs(5000):
         db.put(key, place, ttl=0 if place % 13 == 0 else None)
         if place % 9 == 0:

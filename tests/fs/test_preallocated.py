@@ -112,7 +112,7 @@ def test_damage_before_a_sync_mark_is_not_taken_for_the_zeros(path):
 def test_damage_to_a_header_names_its_file_and_not_the_log_before_it(path):
     with filled(path, memtable_bytes=200_000, keys=0, background=False) as db:
         db._engine.parts.scheduler.wake = lambda: None  # so that both logs stay
-        for key in range(1200):
+        for key in range(1500):
             db[key] = VALUE
         db.sync()
         shutil.copytree(path / "db", path / "copy")

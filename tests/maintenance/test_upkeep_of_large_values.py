@@ -213,7 +213,9 @@ def test_repair_with_no_manifest_replays_no_kept_log(memory_path, seed):
     live, path = memory_path / "live", memory_path / "crashed"
     with lsmkv.open(live, memtable_bytes=40_000, background=False) as db:
         db.update({n: large(n) for n in range(50, 70)})  # churn leaves some of these live
-        churn(db, Random(seed), 200)
+        churn(db, random := Random(seed), 200)
+        while not any(info.is_log for info in db._engine.version().manifest.blobs):
+            churn(db, random, 20)
         db.sync()
         expected = state(db)
         shutil.copytree(live, path)
