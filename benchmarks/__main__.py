@@ -41,7 +41,7 @@ SUITES = {
     "synced": (jobs.synced, each(*PEERS)),
     "churn": (churn.churn, each(*PEERS)),
     "calls": (churn.calls, each("lsmkv")),
-    "script": (churn.script, [(name, name, 1, {"package": name}) for name in churn.SCRIPTS]),
+    "script": (churn.script, [(name, "lsmkv", 1, {"package": name}) for name in churn.SCRIPTS]),
     "large": (large.puts, [*each(*PEERS), WITH_BLOB_FILES]),
     "overwrites": (large.overwrites, [*each("lsmkv"), WITH_BLOB_FILES]),
     "images": (large.images, each("lsmkv", "lmdb")),

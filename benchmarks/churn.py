@@ -106,16 +106,19 @@ def _time_each(results, name, call, keys):
             call(key)
 
 
+_USE = "import {0}\nwith {0}.{1}(sys.argv[1]) as db: db['key'] = 1"
 SCRIPTS = {
-    "lsmkv": "import lsmkv, sys\nwith lsmkv.open(sys.argv[1]) as db: db['key'] = 1",
-    "diskcache": "import diskcache, sys\nwith diskcache.Cache(sys.argv[1]) as db: db['key'] = 1",
+    "lsmkv": _USE.format("lsmkv", "open"),
+    # diskcache imports Django wherever that is installed.
+    "diskcache": "sys.modules['django'] = None\n" + _USE.format("diskcache", "Cache"),
+    "diskcache, beside Django": _USE.format("diskcache", "Cache"),
 }
 
 
 def script(open_db, path, count, package):
     """A whole process that imports, opens, puts and exits. The first run caches the bytecode."""
     results, runs = {}, max(count // 50_000, 1)
-    command = [sys.executable, "-c", SCRIPTS[package], os.path.join(path, "store")]
+    command = [sys.executable, "-c", f"import sys\n{SCRIPTS[package]}", os.path.join(path, "store")]
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     subprocess.run(command, check=True, env=environment)
     with timed(results, "a whole script", runs):
