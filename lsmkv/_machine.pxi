@@ -51,7 +51,27 @@ cdef extern from *:
     static inline uint64_t load64(const uint8_t *p) { uint64_t x; memcpy(&x, p, 8); return LITTLE64(x); }
     static inline void store32(uint8_t *p, uint32_t x) { x = LITTLE32(x); memcpy(p, &x, 4); }
     static inline void store64(uint8_t *p, uint64_t x) { x = LITTLE64(x); memcpy(p, &x, 8); }
+
+    /* Zeroed memory whose pages cost nothing until they are used. calloc may clear all at once. */
+    #include <stdlib.h>
+    #ifdef _WIN32
+    #define take_zeros(size) calloc(size, 1)
+    #define free_zeros(p, size) free(p)
+    #else
+    #include <sys/mman.h>
+    static void *take_zeros(size_t size) {
+        void *p;
+        if (size < 1 << 18) return calloc(size, 1);
+        p = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+        return p == MAP_FAILED ? NULL : p;
+    }
+    static void free_zeros(void *p, size_t size) {
+        if (size < 1 << 18) free(p); else if (p) munmap(p, size);
+    }
+    #endif
     """
+    void* take_zeros(size_t size) noexcept nogil
+    void free_zeros(void* p, size_t size) noexcept nogil
     uint32_t load32(const uint8_t* p) noexcept nogil
     uint64_t load64(const uint8_t* p) noexcept nogil
     void store32(uint8_t* p, uint32_t x) noexcept nogil

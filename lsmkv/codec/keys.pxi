@@ -62,12 +62,20 @@ cdef inline str text_of(Slice utf8):
 
 
 cdef inline uint8_t* put_string(uint8_t tag, Slice string, uint8_t* out, uint8_t* end) noexcept:
-    if string.size + 2 > <size_t>(end - out) or memchr(string.data, 0, string.size):
+    cdef bint has_end = memchr(string.data, 0, string.size) != NULL
+    cdef size_t i
+    if (string.size << has_end) + 2 > <size_t>(end - out):
         return NULL
     out[0] = tag
-    memcpy(out + 1, string.data, string.size)
-    out[string.size + 1] = 0
-    return out + string.size + 2
+    if has_end:
+        for i in range(string.size):  # each END is escaped
+            out[1], out[2] = string.data[i], 0xFF
+            out += 1 if string.data[i] else 2
+    else:
+        memcpy(out + 1, string.data, string.size)
+        out += string.size
+    out[1] = 0
+    return out + 2
 
 
 cdef inline uint8_t* put_word(uint8_t tag, uint64_t word, int size, uint8_t* out) noexcept:

@@ -6,6 +6,8 @@ cdef enum:
     PAGE_BYTES = 1 << 18
     LOOK_AHEAD = 8
     MOVES_PER_ROW = 32
+    FEW_ROWS = 1 << 13
+    MANY_ROWS = 1 << 19  # from few, the rows get room for this many, as to copy them would stop a put
     HUGE_ENTRY_BYTES = PAGE_BYTES
 
 cdef uint32_t NO_ROW_OF_A_KEY = 0xFFFFFFFF  # marks a range delete, so a sort need not visit the entry
@@ -61,7 +63,7 @@ cdef class HotHashTable:
     cdef uint8_t* page_free
     cdef size_t page_room
     cdef StoredRow* rows
-    cdef size_t total, capacity, distinct
+    cdef size_t total, capacity, row_capacity, distinct
     cdef Bucket* buckets  # twice `capacity`, so at least half are empty
     # To move all buckets to a larger table would stop one put for milliseconds. So each new row moves a
     # few, and until all have moved, a key that is not in the new table is looked for in the old.
@@ -73,9 +75,9 @@ cdef class HotHashTable:
         self.reserve(1)
 
     def __dealloc__(self):
-        free(self.rows)
-        free(self.buckets)
-        free(self.old_buckets)
+        free_zeros(self.rows, self.row_capacity * sizeof(StoredRow))
+        free_zeros(self.buckets, 2 * self.capacity * sizeof(Bucket))
+        free_zeros(self.old_buckets, 2 * self.old_capacity * sizeof(Bucket))
 
     def __len__(self):
         return self.distinct
@@ -87,16 +89,25 @@ cdef class HotHashTable:
             return 0
         while capacity < count:
             capacity *= 2
-        cdef void* rows = realloc(self.rows, capacity * sizeof(StoredRow)) if count >> 31 == 0 else NULL
-        if rows == NULL:
-            raise MemoryError
-        self.rows = <StoredRow*>rows
-        cdef Bucket* buckets = <Bucket*>calloc(2 * capacity, sizeof(Bucket))
+        if capacity > self.row_capacity:
+            self.move_rows(capacity if capacity <= FEW_ROWS else max(capacity, MANY_ROWS))
+        cdef Bucket* buckets = <Bucket*>take_zeros(2 * capacity * sizeof(Bucket))
         if buckets == NULL:
             raise MemoryError
         self.move_buckets(self.unmoved)
         self.old_buckets, self.old_capacity, self.unmoved = self.buckets, self.capacity, 2 * self.capacity
         self.buckets, self.capacity = buckets, capacity
+        return 0
+
+    @cython.final
+    cdef int move_rows(self, size_t capacity) except -1:
+        cdef void* rows = take_zeros(capacity * sizeof(StoredRow)) if capacity >> 31 == 0 else NULL
+        if rows == NULL:
+            raise MemoryError
+        if self.total:
+            memcpy(rows, self.rows, self.total * sizeof(StoredRow))
+        free_zeros(self.rows, self.row_capacity * sizeof(StoredRow))
+        self.rows, self.row_capacity = <StoredRow*>rows, capacity
         return 0
 
     @cython.final
@@ -113,7 +124,7 @@ cdef class HotHashTable:
                 if not self.buckets[place].newest:  # or else the key has been written since
                     self.buckets[place] = old
         if not self.unmoved:
-            free(self.old_buckets)
+            free_zeros(self.old_buckets, 2 * self.old_capacity * sizeof(Bucket))
             self.old_buckets = NULL
 
     @cython.final
@@ -238,6 +249,9 @@ cdef class HotHashTable:
         cdef size_t size = end - min(first, end), count = 0, i
         cdef bytes scratch = blank_bytes(2 * size * sizeof(Slice) + 8)
         cdef Slice* keys = <Slice*>inside(scratch)
+        if size > FEW_ROWS:  # take the page faults while other threads can run
+            with nogil:
+                memset(keys, 0, 2 * size * sizeof(Slice))
         for i in range(first, end):
             if self.rows[i].skip != NO_ROW_OF_A_KEY:
                 keys[count], keys[size + count] = key_of_row(&self.rows[i]), entry_of_row(&self.rows[i])

@@ -205,11 +205,16 @@ cdef void radix_sort(Ranked* rows, Ranked* spare, size_t count) noexcept nogil:
 cdef size_t rank_rows(Ranked* ranked, size_t count, const Slice* keys) noexcept nogil:
     """Sort, keep the last of equal keys, and return how many are left."""
     cdef size_t shared = keys[0].size if count else 0, kept = 0, first = 0, i
+    cdef bint rises = True
     for i in range(count):
         shared = shared_length(slice_at(keys[0].data, shared), keys[i])
     for i in range(count):
         ranked[i].head, ranked[i].row = head_after(keys[i], shared), i
-    radix_sort(ranked, ranked + count, count)
+        rises &= i == 0 or ranked[i - 1].head <= ranked[i].head
+    if rises:
+        memcpy(ranked + count, ranked, count * sizeof(Ranked))
+    else:
+        radix_sort(ranked, ranked + count, count)
     for i in range(1, count + 1):  # then each stretch of equal heads, by the whole keys
         if i == count or ranked[i].head != ranked[first].head:
             merge_sort(ranked + first, ranked + count + first, i - first, keys)

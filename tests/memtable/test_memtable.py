@@ -82,7 +82,7 @@ def test_every_old_row_of_a_key_that_is_written_often_is_found():
 def test_no_row_is_lost_while_the_rows_outgrow_their_room():
     """The hash table moves to a larger one a few buckets at a time, between the writes."""
     rows, newest, random = NEW_ROWS(), {}, Random(1)
-    for batch_rows in [1] * 1100 + [3000] + [1] * 30 + [9000, 1]:
+    for batch_rows in [1] * 1100 + [3000] + [1] * 30 + [9000, 1, 20_000, 1]:
         first, before = rows.count(), dict(newest)
         keys = [b"%d" % random.randrange(first + 9) for _ in range(batch_rows)]
         rows.add(keys, [b"\x10"] * batch_rows)
