@@ -136,6 +136,8 @@ def _reduced(value: Any, context: Context) -> Parts:
     if not isinstance(recipe, str):
         maker, arguments, state, members, pairs, setter = [*recipe, *[None] * 4][:6]
         yield from ("made", maker, arguments, state, list(members or ()), list(pairs or ()), setter)
+        if state is None and _is_looked_up(value, maker, arguments):
+            yield from _attributes(value, context)
     elif hasattr(value, "__wrapped__") or is_own_class(kind, context.homes):
         yield from ("wrapper", recipe, *_attributes(value, context))  # such as an `lru_cache`
     elif is_found_as(value, module := whichmodule(value, recipe), recipe):
@@ -143,6 +145,16 @@ def _reduced(value: Any, context: Context) -> Parts:
         yield from ("named", module, recipe)
     else:
         raise TypeError("it has only a name, which does not lead to it")
+
+
+def _is_looked_up(value: Any, maker: Any, arguments: Any) -> bool:
+    """Whether its pickle says only where to find it, as that of a Django model's field does.
+
+    A logger is found by name too, but what it holds is the way to the log.
+    """
+    is_by_name = all(issubclass(type(each), str | type) for each in arguments)
+    is_logger = any(package_of(cls) == "logging" for cls in type(value).__mro__)
+    return is_by_name and not isinstance(maker, type) and not is_logger
 
 
 def _may_hide_state(kind: type, context: Context) -> bool:

@@ -31,6 +31,10 @@ class Registry:
     def __init__(self): self.table, self.weak = {}, weakref.WeakValueDictionary()
     def call(self, key): return (self.table.get(key) or self.weak[key])()
 registry, settings = Registry(), {}
+def get_field(key): return registry.table[key]
+class Field:
+    def __init__(self, default): self.default, registry.table["field"] = default, self
+    def __reduce__(self): return get_field, ("field",)
 def call_setting(): return find(settings["backend"])
 @functools.singledispatch
 def convert(value): return None

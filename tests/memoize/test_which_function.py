@@ -100,6 +100,8 @@ EDITS = {
     "a cached property": with_class("m = functools.cached_property(lambda self: $)", "A().m"),
     "a static method": with_class("m = staticmethod(lambda: $)", "A.m()"),
     "a class's value": with_class("k = $", "A.k"),
+    "a library's object that is pickled by name": "import lib\n"
+    + with_class("k = lib.Field($)", "A.k.default"),
     "a base class": "class B:\n    def m(self): return $\nclass A(B): pass\n"
     "def helper(n): return A().m()\n" + HELPED,
     "a method of an argument": "class A:\n    def m(self): return $\n"
