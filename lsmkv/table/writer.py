@@ -95,7 +95,7 @@ class TableWriter:
         self._expiry: list[tuple[float, float]] = []  # deadlines, and the bytes each stands for
         self.pointers = PointerTally()
         self._offset = 0
-        self._unwritten: list[bytes | memoryview] = []  # what follows the last whole huge page
+        self._unwritten: list[bytes] = []  # what follows the last whole huge page
         self._file, self._is_remote = folder.create(layout.table_name(number)), folder.is_remote
         self._append(wrap(layout.HEADER_MAGIC))
 
@@ -178,7 +178,7 @@ class TableWriter:
             self._unwritten.append(data)
             return
         self._file.append_all([*self._unwritten, memoryview(data)[:cut]])
-        self._unwritten = [memoryview(data)[cut:]]
+        self._unwritten = [data[cut:]]  # a copy, as a view would keep a huge value in memory
         if self.durable:
             self._file.start_sync()  # the disk takes this part while the next one is merged
 

@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+import lsmkv
+from lsmkv.fs import HUGE_PAGE_BYTES, LocalWriter
+
 pytestmark = [pytest.mark.twins, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 KEYS = range(8000)
 
@@ -42,3 +45,20 @@ def test_many_gets_turn_read_ahead_on(cold, tmp_path):
 def test_a_long_scan_turns_read_ahead_on(cold, tmp_path, reverse):
     assert len(list(cold.scan(reverse=reverse, limit=3000))) == 3000
     assert reads_ahead(tmp_path)
+
+
+def test_a_table_is_written_in_whole_huge_pages(tmp_path, monkeypatch):
+    ends, append_all = [0], LocalWriter.append_all
+
+    def noted(file, parts):
+        ends.append(ends[-1] + sum(map(len, parts)))
+        append_all(file, parts)
+
+    monkeypatch.setattr(LocalWriter, "append_all", noted)
+    pairs = {key: b"%01000d" % key for key in range(7000)}
+    with lsmkv.open(tmp_path) as db:
+        db.update(pairs)
+        db.flush()
+        assert dict(db.items()) == pairs
+    [table] = tmp_path.glob("*.sst")
+    assert ends == [n * HUGE_PAGE_BYTES for n in range(4)] + [table.stat().st_size]
