@@ -52,17 +52,20 @@ cdef extern from *:
     static inline void store32(uint8_t *p, uint32_t x) { x = LITTLE32(x); memcpy(p, &x, 4); }
     static inline void store64(uint8_t *p, uint64_t x) { x = LITTLE64(x); memcpy(p, &x, 8); }
 
-    /* Zeroed memory whose pages cost nothing until they are used. calloc may clear all at once. */
+    /* Zeroed memory. Its pages are found as they are used or, at far less cost for each, all now. */
     #include <stdlib.h>
     #ifdef _WIN32
-    #define take_zeros(size) calloc(size, 1)
+    #define take_zeros(size, now) calloc(size, 1)
     #define free_zeros(p, size) free(p)
     #else
     #include <sys/mman.h>
-    static void *take_zeros(size_t size) {
+    #ifndef MAP_POPULATE
+    #define MAP_POPULATE 0
+    #endif
+    static void *take_zeros(size_t size, int now) {
         void *p;
         if (size < 1 << 18) return calloc(size, 1);
-        p = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+        p = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | (now ? MAP_POPULATE : 0), -1, 0);
         return p == MAP_FAILED ? NULL : p;
     }
     static void free_zeros(void *p, size_t size) {
@@ -70,7 +73,7 @@ cdef extern from *:
     }
     #endif
     """
-    void* take_zeros(size_t size) noexcept nogil
+    void* take_zeros(size_t size, bint now) noexcept nogil
     void free_zeros(void* p, size_t size) noexcept nogil
     uint32_t load32(const uint8_t* p) noexcept nogil
     uint64_t load64(const uint8_t* p) noexcept nogil

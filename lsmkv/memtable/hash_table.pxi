@@ -91,7 +91,7 @@ cdef class HotHashTable:
             capacity *= 2
         if capacity > self.row_capacity:
             self.move_rows(capacity if capacity <= FEW_ROWS else max(capacity, MANY_ROWS))
-        cdef Bucket* buckets = <Bucket*>take_zeros(2 * capacity * sizeof(Bucket))
+        cdef Bucket* buckets = <Bucket*>take_zeros(2 * capacity * sizeof(Bucket), True)
         if buckets == NULL:
             raise MemoryError
         self.move_buckets(self.unmoved)
@@ -101,7 +101,7 @@ cdef class HotHashTable:
 
     @cython.final
     cdef int move_rows(self, size_t capacity) except -1:
-        cdef void* rows = take_zeros(capacity * sizeof(StoredRow)) if capacity >> 31 == 0 else NULL
+        cdef void* rows = take_zeros(capacity * sizeof(StoredRow), False) if capacity >> 31 == 0 else NULL
         if rows == NULL:
             raise MemoryError
         if self.total:
