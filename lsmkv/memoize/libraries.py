@@ -40,7 +40,9 @@ class Survey:
 
     def __init__(self, package: str, modules: dict[str, Any], homes: Homes) -> None:
         self.held: list[tuple[str, Any]] = []  # the user's code, each with its place
-        self.paths: set[str] = set()  # strings such as "shop.auth.Backend", as in Django's settings
+        self.paths: set[str] = (
+            set()
+        )  # its modules, and settings such as "urls" or "shop.auth.Backend"
         self.imports: set[str] = set()  # the packages that it may use, among other names
         self._package, self._homes = package, homes
         self._objects: list[Any] = []
@@ -65,18 +67,20 @@ class Survey:
         queue: list[tuple[Any, Place]] = [(each, ((), name)) for name, each in modules.items()]
         for name, module in modules.items():
             queue.append((names := names_of(module), ((), name)))
-            self.imports.update(map(_home_of, [*names.values()]))
+            self.imports.update(map(home_of, [*names.values()]))
         if self._package == "builtins":
             queue += [(each, ((), "codecs")) for each in _codec_registries()]
-        is_passing = cache(_is_passing)
+        self.ids, is_passing = seen, cache(_is_passing)
         for holder, place in queue:
             self._objects.append(holder)
             if type(holder) is FunctionType:
                 self.imports.update(holder.__code__.co_names)
             for key, value in _contents(holder):
                 if (kind := type(value)) is str:
-                    if "." in value and len(value) < LONGEST_NAME and type(holder) in PLAIN:
+                    if type(holder) in PLAIN and _may_be_path(key, value):
                         self.paths.add(value)
+                elif kind is ModuleType and self._package != "sys":
+                    self.paths.add(home_of(value))
                 elif id(value) in seen or not (kind in PLAIN or gc.is_tracked(value)):
                     continue
                 elif kind not in PLAIN and is_passing(kind.__mro__):
@@ -118,6 +122,12 @@ def surveys_of(packages: set[str], done: set[str], homes: Homes) -> Iterator[Sur
         yield survey
         if package not in ("builtins", "sys"):
             queue += sorted(survey.imports & loaded.keys())
+
+
+def is_held(value: Any, packages: set[str], homes: Homes) -> bool:
+    """Whether the last survey of any of them met it."""
+    surveys = (_surveys.get((package, homes.adopted)) for package in packages)
+    return any(id(value) in survey.ids for survey in surveys if survey)
 
 
 def held_by_c(homes: Homes) -> list[Any]:
@@ -168,11 +178,17 @@ def _contents(holder: Any) -> Iterable[tuple[Any, Any]]:
     return [*named, *zip(repeat(None), gc.get_referents(holder))]
 
 
+def _may_be_path(key: Any, text: str) -> bool:
+    """A single word must be the value of a setting. Lists of words would match by chance."""
+    is_setting = type(key) is str and key.isidentifier() and key[:2] != "__" and key != text
+    return len(text) < LONGEST_NAME and ("." in text or is_setting)
+
+
 def _is_passing(bases: tuple[type, ...]) -> bool:
     return any(cls.__name__ in PASSING_TYPES or package_of(cls) in PASSING for cls in bases)
 
 
-def _home_of(value: Any) -> str:
+def home_of(value: Any) -> str:
     """An instance is asked nothing, as a proxy would go and fetch its object."""
     if issubclass(kind := type(value), ModuleType):
         return str(names_of(value).get("__name__"))

@@ -19,6 +19,7 @@ from lsmkv.memoize.context import FINDS_CODE, Context, Leads, Namespace
 from lsmkv.memoize.description import Description
 from lsmkv.memoize.homes import Homes, is_own_class, is_own_file, module_of, names_of
 from lsmkv.memoize.libraries import HOSTS, Survey, held_by_c, surveys_of
+from lsmkv.memoize.setup import can_be_set_up, set_up_of
 
 WORD = re.compile(r"[^\W\d]\w*")
 PICKLE = b"\x80"  # the start of one, which names the classes in it
@@ -70,6 +71,7 @@ def add_all(description: Description, surveyed: set[str] | None) -> Reach:
     """Its globals, and all they lead to. With no `surveyed`, the call sees to libraries."""
     context, added = description.context, set[tuple[str, ...]]()
     leads, asked, count = context.leads, set[str](), -1
+    earlier = set(surveyed or ())
     while count < (count := len(description.places) + len(added)):  # each may lead to more
         description.add_globals()
         found = [*between([Reach(leads)], context)]
@@ -85,6 +87,8 @@ def add_all(description: Description, surveyed: set[str] | None) -> Reach:
                 added.add(key)
                 description.add(*label)
                 description.add_parts(context.named(label[-1], value))
+    if surveyed and can_be_set_up(surveyed - earlier):
+        description.add(set_up_of(surveyed, context))
     return Reach(leads, surveyed or set(), _reads_names([leads]))
 
 
@@ -151,12 +155,13 @@ def _held(survey: Survey, context: Context) -> Found:
         is_code = issubclass(type(value), type | FunctionType)
         if (name := (value if is_code else type(value)).__name__) not in context.ignored:
             yield (place, name), value
-    for path in survey.paths:
-        first, *rest = re.split("[.:]", path)
-        if is_own_file(first, context.homes):
+    for path in survey.paths - {"__main__", "__mp_main__"}:
+        first, *rest = path.replace(":", ".").split(".")
+        if first in sys.modules and is_own_file(first, context.homes):
             with suppress(KeyError):
                 value = reduce(lambda at, name: names_of(at)[name], rest, sys.modules[first])
-                yield from () if rest[-1] in context.ignored else [((path, rest[-1]), value)]
+                name = (first, *rest)[-1]
+                yield from () if name in context.ignored else [((path, name), value)]
 
 
 def _in_sqlite(value: Any) -> tuple[tuple[str, ...], Any]:

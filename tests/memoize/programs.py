@@ -31,6 +31,9 @@ class Registry:
     def __init__(self): self.table, self.weak = {}, weakref.WeakValueDictionary()
     def call(self, key): return (self.table.get(key) or self.weak[key])()
 registry, settings = Registry(), {}
+def configure(value): settings["value"] = value
+def setting(): return settings.get("value")
+def load(name): settings["module"] = importlib.import_module(name)
 def get_field(key): return registry.table[key]
 class Field:
     def __init__(self, default): self.default, registry.table["field"] = default, self
@@ -45,6 +48,7 @@ def write(folder, files):
     for name, text in files.items():
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(dedent(text), encoding="utf-8")
+        os.utime(path, (1e9, 1e9))  # as if it was saved before this process began
 
 
 def run_main(folder, decorator):

@@ -50,6 +50,9 @@ ROUTES = [
     "K, Q = VALUE, Plain(['@K'])\n@@\ndef f(): return show(lib.query(Q.x[0]))\nresult = f()",
     "K2 = VALUE\n@@\ndef f(n): return show(sys._getframe().f_globals[f'K{n}'])\nresult = f(2)",
     "@@\ndef f(field): return show(field.default)\nresult = f(lib.Field(VALUE))",
+    "lib.configure(VALUE)\n@@\ndef f(): return show(lib.setting())\nresult = f()",
+    "@@\ndef f(): return show(lib.setting())\n"
+    "def main(v):\n    lib.settings['value'] = v\n    return f()\nresult = main(VALUE)",
     "lib.hook = lambda: VALUE\n@@\ndef f(): return show(lib.call_hook())\nresult = f()",
     "lib.Thing.size = lambda _: show(VALUE)\n@@\ndef f(t): return str(t)\nresult = f(lib.Thing())",
     "lib.convert.register(int, lambda _: VALUE)\n@@\ndef f(): return show(lib.convert(1))\n"

@@ -197,9 +197,10 @@ def test_an_edit_is_seen_in_a_subclass_and_in_code_that_was_added_to_a_library(t
 
 def test_docstrings_keywords_and_the_state_of_handles_cost_no_miss(tmp_path):
     source = """
-    import sqlite3
-    start, log, sql = $, open(__file__ + "$.log", "w"), sqlite3.connect(":memory:")
-    sql.execute("select $")
+    import sqlite3, time
+    start, log = $, open(__file__ + "$.log", "w")
+    sql = sqlite3.connect(":memory:")
+    sql.execute(f"select {time.time_ns()}")
     @memoize
     def f(n):
         "From the start."
