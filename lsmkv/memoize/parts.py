@@ -44,6 +44,11 @@ ATTRIBUTES: dict[type, tuple[str, ...]] = {
 # An object with one of these is a handle: a lock, a thread, or a way to the world outside.
 HANDLE_METHODS = {"close", "aclose", "fileno", "acquire", "dispose", "shutdown", "put_nowait"}
 HANDLE_METHODS |= {"is_alive", "add_done_callback", "wrap_socket"}
+# What these libraries pickle, though it follows from the rest: a cache, and a class's address.
+NOTES_IN_STATE = {
+    ("pandas", f"{each}Array"): "_cache" for each in ("Datetime", "Timedelta", "Period")
+}
+NOTES_IN_STATE["pydantic", "Decorator"] = "cls_ref"
 WORD = struct.calcsize("P")
 
 
@@ -135,6 +140,8 @@ def _reduced(value: Any, context: Context) -> Parts:
     recipe: Any = reducer(value) if reducer else kind.__reduce_ex__(value, 4)
     if not isinstance(recipe, str):
         maker, arguments, state, members, pairs, setter = [*recipe, *[None] * 4][:6]
+        if note := NOTES_IN_STATE.get((package_of(kind), kind.__name__)):
+            state = _without(note, state)
         yield from ("made", maker, arguments, state, list(members or ()), list(pairs or ()), setter)
         if state is None and _is_looked_up(value, maker, arguments):
             yield from _attributes(value, context)
@@ -145,6 +152,15 @@ def _reduced(value: Any, context: Context) -> Parts:
         yield from ("named", module, recipe)
     else:
         raise TypeError("it has only a name, which does not lead to it")
+
+
+def _without(note: str, state: Any) -> Any:
+    """A state is a dict of attributes, or a tuple that holds one."""
+    if type(state) is tuple:
+        return tuple(_without(note, each) if type(each) is dict else each for each in state)
+    if type(state) is dict and note in state:
+        return {name: value for name, value in state.items() if name != note}
+    return state
 
 
 def _is_looked_up(value: Any, maker: Any, arguments: Any) -> bool:

@@ -152,6 +152,28 @@ def test_an_edit_of_a_pydantic_model_is_seen(tmp_path):
     check_edit(tmp_path, model + "result = memoize(lambda: M().k)()", "2", "3")
 
 
+def test_an_edit_of_a_pydantic_validator_is_seen_and_results_last(tmp_path):
+    pytest.importorskip("pydantic")
+    model = """
+    import pydantic
+    class M(pydantic.BaseModel):
+        k: int
+        @pydantic.field_validator("k")
+        def scale(cls, k): return k * $
+    result = memoize(lambda: M(k=1).k)()
+    """
+    check_edit(tmp_path, model, "2", "3")
+
+
+def test_a_frame_whose_dates_fill_a_cache_is_not_changed(db):
+    pandas = pytest.importorskip("pandas")
+    total = db.memoize()(lambda df: int(df.loc["2020"].resample("D").v.sum().sum()))
+    days = "2020-01-01", "2021-01-01", "2020-01-01"
+    dates = [pandas.to_datetime(["2020-01-01", day]) for day in days]
+    assert [total(pandas.DataFrame({"v": [1, 2]}, index)) for index in dates] == [3, 1, 3]
+    assert len(db) == 2
+
+
 def test_an_edit_of_a_function_inside_a_ufunc_is_seen(tmp_path):
     pytest.importorskip("numpy")
     ufunc = "import numpy\nhelper = numpy.frompyfunc(lambda n: n * $, 1, 1)\n"
