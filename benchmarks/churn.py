@@ -76,12 +76,18 @@ def calls(open_db, path, count):
         with db.transaction() as tx:
             tx[key] = value
 
-    _time_each(results, "put", lambda key: db.put(key, value), keys)
+    def time_each(name, call, keys):
+        db.flush()  # so that each starts with an empty memtable, and none pays for a flush
+        with timed(results, name, len(keys)):
+            for key in keys:
+                call(key)
+
+    time_each("put", lambda key: db.put(key, value), keys)
     _time_reads(results, "in the memtable", db, data.sample(keys, len(keys)), value)
-    _time_each(results, "put with a ttl", lambda key: db.put(key, value, ttl=3600), keys)
-    _time_each(results, "transaction of one key", in_a_transaction, keys)
-    _time_each(results, "popitem", lambda key: db.popitem(), keys[::2])
-    _time_each(results, "delete", lambda key: db.delete(key), keys)
+    time_each("put with a ttl", lambda key: db.put(key, value, ttl=3600), keys)
+    time_each("transaction of one key", in_a_transaction, keys)
+    time_each("popitem", lambda key: db.popitem(), keys[::2])
+    time_each("delete", lambda key: db.delete(key), keys)
     assert not db
     keys = random_keys(count)
     db.bulk_load((key, value) for key in keys)
@@ -98,12 +104,6 @@ def _time_reads(results, where, db, keys, value):
             found = db.get_many(keys)
         assert found == expected
         del found
-
-
-def _time_each(results, name, call, keys):
-    with timed(results, name, len(keys)):
-        for key in keys:
-            call(key)
 
 
 _USE = "import {0}\nwith {0}.{1}(sys.argv[1]) as db: db['key'] = 1"
