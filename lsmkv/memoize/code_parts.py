@@ -14,6 +14,7 @@ from lsmkv.memoize.homes import IMMUTABLE_TYPE, is_found_as, module_of, names_of
 # Python's own notes in a class or a module: places, and caches that fill as the program runs.
 NOTES = {"__module__", "__dict__", "__weakref__", "__firstlineno__", "__static_attributes__"}
 NOTES |= {"__slotnames__", "__annotations_cache__", "_abc_impl", "_value2member_map_"}
+NOTES |= {"__classdictcell__"}  # in a named tuple, since Python 3.14
 NOTES |= {"__builtins__", "__cached__", "__loader__", "__spec__", "__warningregistry__"}
 # pydantic derives these from a model's fields and methods, which count, and puts addresses in them.
 NOTES |= {f"__pydantic_{each}__" for each in ("core_schema", "validator", "serializer")}
