@@ -117,10 +117,8 @@ def is_urgent(tasks: list[Task], manifest: Manifest) -> bool:
 
 def is_far_behind(manifest: Manifest, tasks: list[Task]) -> bool:
     """Whether level 0 is likely to stall the writers before these tasks are done."""
-    settings, room = (
-        manifest.settings,
-        MAX_RUNS_PER_LEVEL - sum(r.level == 0 for r in manifest.runs),
-    )
+    settings = manifest.settings
+    room = MAX_RUNS_PER_LEVEL - sum(run.level == 0 for run in manifest.runs)
     size = sum(table.data_bytes for task in tasks for table in task.merge.tables)
     # While a memtable fills, a merge gets through about twice as many bytes.
     return not settings.max_bytes and size > 2 * settings.memtable_bytes * max(room, 2)

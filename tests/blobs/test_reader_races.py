@@ -13,13 +13,17 @@ from lsmkv.runs.writer import no_progress
 from lsmkv.sharing.follower import Follower
 
 
+def put_and_grow_the_log(writer, value):
+    writer["key"] = value
+    writer.compact()
+    for number in range(400):  # so that the log is grown ahead, and a reader sees later writes
+        writer[number] = bytes(100)
+
+
 def test_a_reader_that_replays_a_pointer_into_a_newer_file_opens_that_too(tmp_path, monkeypatch):
     value, replay = os.urandom(5000), recovery.replay
     with lsmkv.open(tmp_path / "db", background=False) as writer:
-        writer["key"] = value
-        writer.compact()
-        for number in range(400):  # so that the log is grown ahead, and a reader sees later writes
-            writer[number] = bytes(100)
+        put_and_grow_the_log(writer, value)
 
         def overtaken(*arguments):
             monkeypatch.setattr(recovery, "replay", replay)
@@ -77,10 +81,7 @@ def test_a_shared_reader_replays_no_pointer_before_it_knows_its_file(tmp_path, m
 def test_a_read_during_a_refresh_meets_no_pointer_into_an_unknown_file(tmp_path, monkeypatch):
     value, replay, seen = os.urandom(5000), recovery.replay, []
     with lsmkv.open(tmp_path / "db", background=False) as writer:
-        writer["key"] = value
-        writer.compact()
-        for number in range(400):  # so that the log is grown ahead, and a reader sees later writes
-            writer[number] = bytes(100)
+        put_and_grow_the_log(writer, value)
 
         def overtaken(*arguments):
             monkeypatch.setattr(recovery, "replay", replay)
