@@ -3,7 +3,7 @@
 import dis
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from types import CodeType
 from typing import NamedTuple
 
@@ -13,12 +13,21 @@ PADDING = {"EXTENDED_ARG", "PUSH_NULL", "NOP"}
 TAKES_NAMES = {"CALL_KW", "IMPORT_NAME"}  # the constant before it holds keywords or members
 CALLS = {"KW_NAMES", "PRECALL", "CALL", "CALL_KW"}
 LOADS_A_CONSTANT = {"LOAD_CONST", "LOAD_SMALL_INT"}
+ASSIGNS_INTO = {"STORE_ATTR", "DELETE_ATTR", "COPY"}  # the last for `+=`
+ENVIRONMENT = {"environ", "environb", "getenv", "getenvb"}
 
 
 class Global(NamedTuple):
     """`pkg.config.RATE` has the path `("pkg", "config", "RATE")`."""
 
     path: tuple[str, ...]
+    is_assigned: bool = False  # into, as `math` is in `math.tau = 6`
+
+
+class Variable(NamedTuple):
+    """Of the environment. The name is None if it is computed, or if the code takes them all."""
+
+    name: str | None
 
 
 class Text(NamedTuple):
@@ -42,7 +51,7 @@ class Import(NamedTuple):
     level: int
 
 
-Name = Global | Text | Attribute | Import
+Name = Global | Variable | Text | Attribute | Import
 
 
 @lru_cache(maxsize=1024)
@@ -55,9 +64,11 @@ def _names_in(code: CodeType) -> Iterator[Name]:
     steps = _steps(code)
     for at, step in enumerate(steps):
         following = (steps[later] for later in range(at + 1, len(steps)))
+        if step.opcode in dis.hasname and step.argval in ENVIRONMENT:
+            yield Variable(_key_in([*dropwhile(_is_attribute, steps[at + 1 : at + 5])]))
         if step.opname in LOADS_A_GLOBAL:
-            attributes = takewhile(lambda each: each.opname in LOADS_AN_ATTRIBUTE, following)
-            yield Global((step.argval, *(each.argval for each in attributes)))
+            path = (step.argval, *(each.argval for each in takewhile(_is_attribute, following)))
+            yield Global(path, _assigns_into(steps[at + len(path) : at + len(path) + 2]))
         elif step.opname in LOADS_AN_ATTRIBUTE:
             after = next(each for each in following if each.opname not in LOADS_A_CONSTANT)
             is_called = step.opname == "LOAD_METHOD" or "NULL" in step.argrepr
@@ -72,6 +83,24 @@ def _names_in(code: CodeType) -> Iterator[Name]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from names_in(constant)
+
+
+def _is_attribute(step: dis.Instruction) -> bool:
+    return step.opname in LOADS_AN_ATTRIBUTE
+
+
+def _assigns_into(after: list[dis.Instruction]) -> bool:
+    into_item = after[-1].opname in ("STORE_SUBSCR", "DELETE_SUBSCR")
+    return after[0].opname in ASSIGNS_INTO or into_item
+
+
+def _key_in(after: list[dis.Instruction]) -> str | None:
+    """The "A" of `["A"]`, `("A")` or `("A", default)`."""
+    if len(after) < 3 or after[0].opname != "LOAD_CONST" or _is_attribute(after[1]):
+        return None
+    is_item = after[1].opname.endswith("_SUBSCR") or after[1].argrepr == "[]"
+    is_argument = after[1 + after[1].opname.startswith("LOAD_")].opname in CALLS
+    return str(after[0].argval) if is_item or is_argument else None
 
 
 def passes_args_on(code: CodeType, callee: str) -> bool:

@@ -1,5 +1,6 @@
 """What functions, classes and modules are made of."""
 
+import os
 import sys
 from functools import partial
 from importlib import import_module
@@ -7,7 +8,7 @@ from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from lsmkv.memoize.bytecode import Attribute, Global, Import, Text, names_in
+from lsmkv.memoize.bytecode import ENVIRONMENT, Attribute, Global, Import, Text, Variable, names_in
 from lsmkv.memoize.context import Context, Parts, StandIn
 from lsmkv.memoize.homes import IMMUTABLE_TYPE, is_found_as, module_of, names_of
 
@@ -79,10 +80,13 @@ def _named_by(function: FunctionType, ignored: frozenset[str], context: Context)
     package = names_of(sys.modules.get(str(names.get("__package__"))))  # for f"{__package__}.x"
     context.leads.spaces |= {id(each): each for each in (names, package) if each}
     attributes = [each.name for each in used if isinstance(each, Attribute)]
+    texts = [str(each.value) for each in used if isinstance(each, Text)]
     built_in = getattr(function, "__builtins__", {})
     for name in used:
         if isinstance(name, Import):
             yield from _imported(name, attributes, names.get("__package__"), ignored, context)
+        elif isinstance(name, Variable):
+            yield from environment_parts(name.name) if ENVIRONMENT.isdisjoint(ignored) else ()
         elif isinstance(name, Text):
             context.leads.hear([name.value])
         elif isinstance(name, Attribute):
@@ -90,6 +94,8 @@ def _named_by(function: FunctionType, ignored: frozenset[str], context: Context)
                 context.leads.attributes.add(name.name)
         elif (first := name.path[0]) in names:
             yield from _followed(name, names[first], ignored, context)
+            if len(name.path) == 1 and first not in ignored:  # as in `getattr(sys, "modules")`
+                _may_use(names[first], [*attributes, *texts], ignored, context)
         elif first == "globals":
             yield from members(names, ignored, context)
         elif not callable(value := built_in.get(first)):  # the program put it there
@@ -101,17 +107,37 @@ def _named_by(function: FunctionType, ignored: frozenset[str], context: Context)
 def _followed(name: Global, value: Any, ignored: frozenset[str], context: Context) -> Parts:
     """Of `pkg.config.RATE` only `RATE` counts. A module that is used otherwise counts whole."""
     last, *attributes = name.path
-    for attribute in attributes:
-        if last in ignored or not _is_own_module(value, context) or not hasattr(value, attribute):
+    while attributes and last not in ignored and _is_own_module(value, context):
+        if not hasattr(value, attributes[0]):
             break
-        last, value = attribute, getattr(value, attribute)
+        value = getattr(value, last := attributes.pop(0))
     if last in ignored:
         return
     yield ".".join(name.path)
     yield from context.named(last, value)
-    for attribute in attributes if issubclass(type(value), ModuleType) else ():
-        if attribute not in ignored:
-            context.uses(str(names_of(value).get("__name__")), attribute)
+    _may_use(value, attributes, ignored, context)
+    if ignored.isdisjoint(attributes):
+        yield from _data_at(value, attributes)
+    if value is os.getenv and last != "getenv":  # under another name, so no `Variable` shows it
+        yield from environment_parts(None)
+
+
+def _may_use(module: Any, members: list[str], ignored: frozenset[str], context: Context) -> None:
+    for member in members if names_of(module) else ():
+        if member not in ignored:
+            context.uses(str(names_of(module).get("__name__")), member)
+
+
+def _data_at(module: Any, attributes: list[str]) -> Parts:
+    """A library's number or text, such as `sys.platform`, counts by value. So does `sys.argv`."""
+    for attribute in attributes:
+        module = names_of(module).get(attribute)
+        if type(module) in (bool, int, float, str, bytes) or module is sys.argv:
+            yield module
+
+
+def environment_parts(name: str | None) -> Parts:
+    yield from ("environment", sorted(os.environ.items()) if name is None else os.environ.get(name))
 
 
 def _imported(
@@ -127,6 +153,7 @@ def _imported(
         if name not in context.homes:
             for member in sorted({"", *statement.members, *attributes} - ignored):
                 context.uses(name, member)
+                yield from _data_at(sys, [member]) if name == "sys" else ()
             return
         module = __import__(name, fromlist=statement.members)
     except (Exception, SystemExit) as error:  # the function may expect that, or not get there

@@ -9,14 +9,12 @@ import encodings
 import gc
 import sys
 import weakref
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, partial, partialmethod
 from itertools import repeat
 from operator import is_
-from traceback import walk_stack
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -40,13 +38,12 @@ class Survey:
 
     def __init__(self, package: str, modules: dict[str, Any], homes: Homes) -> None:
         self.held: list[tuple[str, Any]] = []  # the user's code, each with its place
-        self.paths: set[str] = (
-            set()
-        )  # its modules, and settings such as "urls" or "shop.auth.Backend"
+        self.paths = set[str]()  # its modules, and settings such as "shop.auth.Backend"
         self.imports: set[str] = set()  # the packages that it may use, among other names
         self._package, self._homes = package, homes
         self._objects: list[Any] = []
         self._walk(modules)
+        self.ids = set(map(id, self._objects))  # which it holds, so no other object gets one
         self.imports = {name.partition(".")[0] for name in self.imports}
         # It may find its plugins as the subclasses of one of its classes.
         asks = "__subclasses__" in self.imports and package not in sys.stdlib_module_names
@@ -70,7 +67,7 @@ class Survey:
             self.imports.update(map(home_of, [*names.values()]))
         if self._package == "builtins":
             queue += [(each, ((), "codecs")) for each in _codec_registries()]
-        self.ids, is_passing = seen, cache(_is_passing)
+        is_passing = cache(_is_passing)
         for holder, place in queue:
             self._objects.append(holder)
             if type(holder) is FunctionType:
@@ -128,24 +125,6 @@ def is_held(value: Any, packages: set[str], homes: Homes) -> bool:
     """Whether the last survey of any of them met it."""
     surveys = (_surveys.get((package, homes.adopted)) for package in packages)
     return any(id(value) in survey.ids for survey in surveys if survey)
-
-
-def held_by_c(homes: Homes) -> list[Any]:
-    """The user's code with a reference that the collector cannot see, as SQLite's functions have.
-
-    It takes a pass over all objects.
-    """
-    frames = [frame for top in sys._current_frames().values() for frame, _ in walk_stack(top)]
-    running, objects = {id(frame.f_code) for frame in frames}, gc.get_objects()
-    kinds = FunctionType, MethodType, partial, type
-    own = [each for each in objects if type(each) in kinds and _is_users(each, homes)]
-    own = [each for each in own if id(getattr(each, "__code__", None)) not in running]
-    wanted = set(map(id, own))
-    known = Counter(filter(wanted.__contains__, map(id, gc.get_referents(*objects))))
-    del objects, frames
-    own.append(object())  # which has only the references that counting makes
-    unknown = [sys.getrefcount(each) - known[id(each)] for each in own]
-    return [each for each, count in zip(own, unknown, strict=True) if count > unknown[-1]]
 
 
 def _is_users(value: Any, homes: Homes) -> bool:

@@ -6,65 +6,85 @@ a helper, with the values that it names and the steps that gave those their valu
 """
 
 import ast
-import builtins
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
-from inspect import getattr_static
-from itertools import islice
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from lsmkv.memoize.bytecode import Global, Import, names_in
+from lsmkv.memoize.bytecode import ENVIRONMENT
+from lsmkv.memoize.code_parts import environment_parts
 from lsmkv.memoize.context import Context, Namespace, Parts
-from lsmkv.memoize.description import ATOMS, Description
-from lsmkv.memoize.homes import Homes, is_own_class, is_own_code, names_of
-from lsmkv.memoize.libraries import PASSING, home_of, is_held
-from lsmkv.memoize.steps import InProgress, Scope, scopes
+from lsmkv.memoize.description import Description
+from lsmkv.memoize.homes import is_own_code, names_of
+from lsmkv.memoize.installed import releases_of
+from lsmkv.memoize.libraries import PASSING, home_of
+from lsmkv.memoize.routes import PLAIN, Libraries, Path, along
+from lsmkv.memoize.sources import EDITED, IMPORTS
+from lsmkv.memoize.steps import InProgress, Program, Scope
 
-# Ways to the outside, on which a result must not depend. They are called with times and paths.
-OUTSIDE = PASSING | {"builtins", "sys", "os", "posix", "nt", "posixpath", "ntpath", "genericpath"}
-OUTSIDE |= {"io", "pathlib", "shutil", "tempfile", "time", "thread", "argparse", "warnings"}
 CHANGES_ITS_ARGUMENT = {"setattr", "delattr", "next"}
-RUN_UNNAMED = {"__new__", "__init__", "__post_init__", "__call__", "__enter__", "__setitem__"}
-PLAIN = dict, list, set
-CHANGES = ast.Call, ast.AugAssign
+CHANGES = ast.Call, ast.AugAssign, *IMPORTS
+NAMES = ast.Name, ast.Attribute
 PASS_ON = ast.Expr, ast.Call, ast.keyword, ast.JoinedStr, ast.FormattedValue  # all parts always run
-MOST_MEMBERS = 100  # of a container, that are searched for a library's object
-
-Path = tuple[str, ...]  # `np.random.seed` is `("np", "random", "seed")`
 
 
-def can_be_set_up(packages: set[str]) -> bool:
-    return any(each.lstrip("_") not in OUTSIDE for each in packages)
-
-
-def set_up_of(packages: set[str], outer: Context) -> bytes:
+def set_up_of(used: set[str], outer: Context) -> bytes:
     """A digest. It is described apart, so that the libraries of helpers are not the function's."""
     context = Context(outer.homes, outer.store, outer.ignored)
-    description, libraries = Description(context), Libraries(packages, outer.homes)
-    for scope in scopes(outer.homes):
-        if scope.module not in context.ignored:
-            description.add_parts(_parts(scope, libraries, context))
-            if scope.is_edited:
-                what = f"the set-up in {scope.module!r}, which was edited while the program ran"
-                outer.doubts[scope.module] = what
+    description = Description(context)
+    libraries = Libraries(outer.leads.libraries, used, outer.homes)
+    description.add(*map(releases_of, sorted(outer.leads.libraries)))
+    scopes = [each for each in Program(outer.homes).scopes() if each.module not in context.ignored]
+    scopes = [each for each in scopes if _may_have_run(each, libraries)]
+    description.add_parts(part for each in scopes for part in _parts(each, libraries, context))
+    for scope in scopes:
+        if scope.doubt and _may_hide_set_up(scope, libraries):
+            outer.doubts[scope.module] = f"the set-up in {scope.module!r}, {scope.doubt}"
+    description.add(*_start_of_worker(libraries))
     description.add_globals()
     # Set-up code that loads a pickle or a plugin is reading a file, which does not count.
     outer.doubts |= {name: it for name, it in context.doubts.items() if "by a string" not in it}
     return description.digest()
 
 
-def _parts(scope: Scope, libraries: "Libraries", context: Context) -> Parts:
+def _may_have_run(scope: Scope, libraries: Libraries) -> bool:
+    paths = (path for node in scope.given_to or () for path in _paths(getattr(node, "func", node)))
+    return scope.given_to is None or any(libraries.may_call(each, scope.names) for each in paths)
+
+
+def _may_hide_set_up(scope: Scope, libraries: Libraries) -> bool:
+    """Its steps are not known, so all that shows is which libraries it has at hand."""
+    if libraries.keep_state and scope.doubt == EDITED:
+        return True
+    if any(each for step in scope.steps for each in _set_up_in(step, scope.names, libraries)):
+        return True
+    names = (name for name in [*scope.names] if name[:2] != "__")
+    return libraries.keep_state and any(libraries.are_behind((it,), scope.names) for it in names)
+
+
+def _start_of_worker(libraries: Libraries) -> list[Any]:
+    """A spawned process does not run the step that gave it its target, or its initializer."""
+    process = getattr(sys.modules.get("multiprocessing.process"), "_current_process", None)
+    given = [getattr(process, "_target", None), *getattr(process, "_args", ())]
+    given = [each for each in given if home_of(each).partition(".")[0] not in PASSING]
+    helpers = [each for each in given if is_own_code(each, libraries.homes)]
+    if libraries.are_behind(("helpers",), {"helpers": helpers}):
+        return [given, getattr(process, "_kwargs", None)]
+    return []
+
+
+def _parts(scope: Scope, libraries: Libraries, context: Context) -> Parts:
     """Last step first, so that it is known which names the later ones need."""
-    needed = set[str]()
+    needed, imports = set[str](), set[str]()
     for step in reversed(scope.steps):
         outline = _outline(step)
         filled = (type(scope.names.get(name)) in PLAIN for name in needed & outline.changed)
         is_needed = not needed.isdisjoint(outline.bound) or any(filled)
         for node in [step] if is_needed else _set_up_in(step, scope.names, libraries):
-            yield from (scope.module, ast.dump(node))
+            if (text := ast.dump(node)) in imports:  # to import again does nothing
+                continue
+            imports |= {text} if isinstance(node, IMPORTS) else set()
+            yield from (scope.module, text, *_read_by(node, libraries, context))
             for path in _paths(node):
                 if context.ignored.isdisjoint(path):
                     needed.add(path[0])
@@ -72,7 +92,25 @@ def _parts(scope: Scope, libraries: "Libraries", context: Context) -> Parts:
                         yield from context.named(path[0], value)
 
 
-def _set_up_in(node: ast.AST, names: Namespace, libraries: "Libraries") -> Iterator[ast.AST]:
+def _read_by(step: ast.AST, libraries: Libraries, context: Context) -> Parts:
+    """The releases that it imports, and the environment variables that it names."""
+    for node in ast.walk(step):
+        yield from (releases_of(each) for each in _packages_in(node) if libraries.include(each))
+        if isinstance(node, ast.Call | ast.Subscript):
+            source, *keys = [*ast.iter_child_nodes(node)]
+            if any(ENVIRONMENT.intersection(path) - context.ignored for path in _paths(source)):
+                is_constant = keys and isinstance(keys[0], ast.Constant)
+                yield from environment_parts(str(keys[0].value) if is_constant else None)  # type: ignore[attr-defined]
+
+
+def _packages_in(node: ast.AST) -> list[str]:
+    modules = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+    if isinstance(node, ast.ImportFrom) and not node.level:
+        modules = [str(node.module)]
+    return [each.partition(".")[0] for each in modules]
+
+
+def _set_up_in(node: ast.AST, names: Namespace, libraries: Libraries) -> Iterator[ast.AST]:
     """The whole step, if any of it reaches a library. Of a `print` or the like, only that part."""
     changes = _outline(node).changes
     if any(_reaches(each, names, libraries) for each in changes):
@@ -83,18 +121,29 @@ def _set_up_in(node: ast.AST, names: Namespace, libraries: "Libraries") -> Itera
             yield node
 
 
-def _reaches(change: Any, names: Namespace, libraries: "Libraries") -> bool:
-    """Whether that call or assignment may change a library."""
-    if isinstance(change, ast.Call):
-        callee = [each for path in _paths(change.func) for each in _along(path, names)[-1:]]
-        is_helper = any(is_own_code(each, libraries.homes) for each in callee)
+def _reaches(change: Any, names: Namespace, libraries: Libraries) -> bool:
+    """Whether that import, call or assignment may change a library."""
+    if isinstance(change, IMPORTS):  # a plugin needs no more than that
+        return any(map(libraries.include, _packages_in(change)))
+    is_call = isinstance(change, ast.Call)
+    paths = [*_paths(change.func if is_call else change)]
+    if any(libraries.are_set_by(path, names, not is_call) for path in paths[:1]):
+        return True
+    if is_call:
+        is_helper = any(_is_helper(path, names, libraries) for path in paths)
         if is_helper and isinstance(change, InProgress):  # what it has run is a scope of its own
             return False
-        hands_on = is_helper or getattr(change.func, "id", None) in CHANGES_ITS_ARGUMENT
-        target = change if hands_on else change.func
-    else:
-        target = change
-    return any(libraries.are_behind(path, names) for path in _paths(target))
+        if is_helper or getattr(change.func, "id", None) in CHANGES_ITS_ARGUMENT:
+            paths = [*_paths(change)]
+        elif not isinstance(change, InProgress):  # it may call a helper, as a thread does
+            arguments = [each.value for each in change.keywords] + change.args
+            given = [path for it in arguments if isinstance(it, NAMES) for path in _paths(it)]
+            paths += [path for path in given if _is_helper(path, names, libraries)]
+    return any(libraries.are_behind(path, names) for path in paths)
+
+
+def _is_helper(path: Path, names: Namespace, libraries: Libraries) -> bool:
+    return any(is_own_code(each, libraries.homes) for each in along(path, names)[-1:])
 
 
 class Outline(NamedTuple):
@@ -128,18 +177,9 @@ def _paths(node: ast.AST) -> Iterator[Path]:
         yield from _paths(child)
 
 
-def _along(path: Path, names: Namespace) -> list[Any]:
-    """The value of each name in turn, as far as it can be found without running code."""
-    values = [names[path[0]]] if path[0] in names else []
-    with suppress(AttributeError):
-        for attribute in path[1:] if values else ():
-            values.append(getattr_static(values[-1], attribute))
-    return values
-
-
-def _value_of(path: Path, names: Namespace, libraries: "Libraries") -> list[Any]:
+def _value_of(path: Path, names: Namespace, libraries: Libraries) -> list[Any]:
     """Of `args.seed` only `seed` counts. A library's object counts by the steps that made it."""
-    values = _along(path, names)
+    values = along(path, names)
     while len(values) > 1 and hasattr(type(values[-1]), "__get__") and not names_of(values[-2]):
         values.pop()  # a method or a property, which may read all of its object
     if values and values[-1] is sys.argv:
@@ -148,95 +188,3 @@ def _value_of(path: Path, names: Namespace, libraries: "Libraries") -> list[Any]
         names_of(each) and home_of(each) not in libraries.homes for each in values
     )
     return [] if is_from_library else [each for each in values[-1:] if not libraries.own(each)]
-
-
-class Libraries:
-    """Those that a function uses, and any that may set those up, as `seaborn` does Matplotlib."""
-
-    def __init__(self, used: set[str], homes: Homes) -> None:
-        self.homes, self._used = homes, used
-        self._standard = {each.lstrip("_") for each in used} | {"unittest"}  # for `mock.patch`
-        self._dead_ends: dict[int, Any] = {}
-
-    def include(self, module: str) -> bool:
-        package = module.partition(".")[0]
-        if package in self.homes or package.lstrip("_") in OUTSIDE:
-            return False
-        return package.lstrip("_") in self._standard or package not in sys.stdlib_module_names
-
-    def own(self, value: Any) -> bool:
-        if type(value) in PLAIN:
-            return is_held(value, self._used, self.homes)
-        if type(value) is MethodType or type(value) is BuiltinFunctionType:
-            return self.own(value.__self__) or self.include(str(value.__module__))
-        return self.include(_place_of(value))
-
-    def are_behind(self, path: Path, names: Namespace) -> bool:
-        """Whether code that uses that name may reach one. A name that is gone may have."""
-        if path[0] not in names:
-            return not hasattr(builtins, path[0])
-        seen = dict[int, Any]()
-        queue = self._ends(path, names)
-        for value in queue:
-            if (
-                type(value) not in ATOMS
-                and id(value) not in seen
-                and id(value) not in self._dead_ends
-            ):
-                if self.own(value):
-                    return True
-                seen[id(value)] = value
-                queue += self._next_to(value)
-        self._dead_ends |= seen
-        return False
-
-    def _ends(self, path: Path, names: Namespace) -> list[Any]:
-        """A memoized function is a dead end, since a hit repeats none of its side effects."""
-        values = _along(path, names)
-        if values and _place_of(values[-1]).startswith("lsmkv."):
-            return []
-        return [each for each in values[:-1] if not names_of(each) or self.own(each)] + values[-1:]
-
-    def _next_to(self, value: Any) -> list[Any]:
-        kind = type(value)
-        if kind in (dict, list, tuple, set):
-            return [*islice(value.values() if kind is dict else value, MOST_MEMBERS)]
-        if kind is MethodType:
-            return [value.__func__, value.__self__]
-        if kind in (staticmethod, classmethod):
-            return [value.__func__]
-        if _place_of(value).startswith("lsmkv."):
-            return []
-        if kind is FunctionType and is_own_code(value, self.homes):
-            return self._named_by(value)
-        if issubclass(kind, type):
-            bases = [cls for cls in value.__mro__ if is_own_class(cls, self.homes)]
-            members = [pair for cls in bases for pair in vars(cls).items()]
-            return [each for name, each in members if name in RUN_UNNAMED or _is_method(name, each)]
-        if is_own_class(kind, self.homes):
-            return [kind, *getattr(value, "__dict__", {}).values()]
-        if issubclass(kind, ModuleType):
-            return [*names_of(value).values()] if home_of(value) in self.homes else []
-        return [getattr_static(value, "__wrapped__", None)]
-
-    def _named_by(self, function: FunctionType) -> list[Any]:
-        found = [*(function.__defaults__ or ())]
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # the variable is not set yet
-                found.append(cell.cell_contents)
-        for name in names_in(function.__code__):
-            if isinstance(name, Global):
-                found += self._ends(name.path, function.__globals__)
-            elif isinstance(name, Import):
-                package = function.__globals__.get("__package__")
-                found.append(sys.modules.get(str(package) if name.level else name.module))
-        return found
-
-
-def _is_method(name: str, member: Any) -> bool:
-    return name[:2] != "__" and type(member) in (FunctionType, staticmethod, classmethod)
-
-
-def _place_of(value: Any) -> str:
-    """A function's is where its code is. Its `__module__` may be that of what it wraps."""
-    return str(value.__globals__.get("__name__")) if type(value) is FunctionType else home_of(value)

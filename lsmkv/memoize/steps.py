@@ -1,94 +1,119 @@
-"""What the user's program has run so far, as syntax trees. Python keeps no module's own code."""
+"""What the user's program may have run so far: in its modules, in `main()` and in callbacks."""
 
 import ast
-import os
 import sys
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from traceback import walk_stack
-from types import FrameType, ModuleType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
+from lsmkv.memoize.context import Namespace
 from lsmkv.memoize.homes import Homes, is_own_file, names_of, package_of
+from lsmkv.memoize.sources import FUNCTIONS, Source, source_of
 
-STARTED = time.time()  # at the first use of `memoize`
-FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
+INSIDE = "lsmkv.", "contextlib"  # the modules whose frames lie between a call and its function
 LOOPS = ast.For, ast.AsyncFor, ast.While
-BRANCHES = ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.Match
+BRANCHES = ast.If, ast.IfExp, ast.BoolOp, ast.While, ast.Try, ast.TryStar, ast.Match
 IS_SCRIPT = ast.dump(ast.parse("__name__ == '__main__'", mode="eval").body)
 
-
-class Source(NamedTuple):
-    body: list[ast.stmt]  # with the bodies of functions left out: defining one does not run it
-    functions: dict[int, list[ast.stmt]]  # those bodies, by their function's first line
-    is_edited: bool = False  # the file may no longer be what was run
+Position = tuple[int, int, int, int]
 
 
 class Scope(NamedTuple):
-    """A module, or a function that is running."""
+    """A module or a function."""
 
     module: str
-    names: dict[str, Any]
+    names: Namespace
     steps: list[ast.AST]
-    is_edited: bool = False
+    doubt: str = ""
+    given_to: list[ast.expr] | None = None  # it counts only if one of these is a library's
 
 
-_sources = WeakKeyDictionary[ModuleType, tuple[Any, Source]]()
+class InProgress(ast.Call):
+    """A call that has not returned."""
 
 
-def scopes(homes: Homes) -> Iterator[Scope]:
-    """Of all of the user's modules. Each file is parsed once."""
-    stack = _stack()
-    own = [module for name, module in sys.modules.copy().items() if is_own_file(name, homes)]
-    for module in dict.fromkeys(own):
-        name = str((names := names_of(module)).get("__name__"))
-        if _is_other_test(names, stack):
-            continue
-        source = source_of(module)
-        body = [each for each in source.body if name == "__main__" or not _is_for_script(each)]
-        name = name.replace("__mp_main__", "__main__")
-        if (at := _top_frame(names, stack)) is None or "_ih" in names:
-            yield Scope(name, names, [*body], source.is_edited)
-        else:
-            yield Scope(name, names, [*_up_to(stack[at], body)], source.is_edited)
-            yield from _running(stack[at:], body, homes)
+class Program:
+    """The user's code, and how far the main thread and this one have got in it."""
 
+    def __init__(self, homes: Homes) -> None:
+        self._stack = _stack()
+        spaces = [
+            names_of(it) for name, it in sys.modules.copy().items() if is_own_file(name, homes)
+        ]
+        spaces += [each.f_globals for each in self._stack if _is_run_for_user(each, homes)]
+        self._modules = {
+            id(names): (names, source_of(names, running_code(names)))
+            for names in spaces
+            if _name_on_path(names) in homes and not self._is_other_test(names)
+        }
+        self._imported = set[str]().union(*(it.imported for _, it in self._modules.values()))
+        self._mains = [*self._main_frames()]
 
-def _running(stack: list[FrameType], body: list[ast.stmt], homes: Homes) -> Iterator[Scope]:
-    """`main()`, and what it calls. A view that a server calls is no part of the set-up."""
-    caller = stack[0]
-    for frame in stack[1:]:
-        name, code = str(frame.f_globals.get("__name__")), frame.f_code
-        if name == "lsmkv.memoize.decorator" or code.co_name == "<module>":
-            return
-        if is_own_file(name, homes) and (frame.f_back is caller or _calls(caller, body, frame)):
-            body = source_of(sys.modules[name]).functions.get(code.co_firstlineno, [])
-            yield Scope(name, frame.f_globals | dict(frame.f_locals), [*_up_to(frame, body)])
-            caller = frame
+    def scopes(self) -> Iterator[Scope]:
+        for names, source in self._modules.values():
+            is_script = names.get("__name__") == "__main__"
+            steps: Iterable[ast.AST] = (
+                it for it in source.body if is_script or not _for_script(it)
+            )
+            if frame := _top_frame(names, self._stack):
+                steps = self._run_by(frame)
+            yield Scope(_name_in(names), names, [*steps], source.doubt)
+            yield from self._callbacks(names, source)
+        for frame in self._mains:
+            names = frame.f_globals | dict(frame.f_locals)
+            yield Scope(_name_in(frame.f_globals), names, [*self._run_by(frame)])
 
+    def _callbacks(self, names: Namespace, source: Source) -> Iterator[Scope]:
+        """Functions that a library may call, as a server does views. They may have run whole."""
+        is_imported = _name_in(names).rpartition(".")[2] in {*self._imported, "__main__"}
+        has_hooks = not (is_imported or _is_test(names) or _top_frame(names, self._stack))
+        running, mains = (
+            {each.f_code.co_firstlineno for each in frames if each.f_globals is names}
+            for frames in (filter(_is_in_function, self._stack), self._mains)
+        )
+        for line, (body, given_to) in source.functions.items():
+            if line not in mains and ((is_sure := has_hooks or line in running) or given_to):
+                yield Scope(_name_in(names), names, [*body], "", None if is_sure else given_to)
 
-def _calls(caller: FrameType, body: list[ast.stmt], callee: FrameType) -> bool:
-    """Through a library, as in `asyncio.run(main())`, or under a decorator such as Click's."""
-    first, last, *_ = _position(caller)
-    return any(
-        isinstance(node, ast.Call)
-        and first <= node.lineno <= last
-        and ast.unparse(node.func).rpartition(".")[2] == callee.f_code.co_name
-        for statement in body
-        for node in ast.walk(statement)
-    )
+    def _main_frames(self) -> Iterator[FrameType]:
+        """`main()` and what it calls, whose variables count too."""
+        caller = None
+        for frame in self._stack:
+            if id(frame.f_globals) not in self._modules:
+                continue
+            if _is_top(frame):
+                caller = frame
+            elif caller and (frame.f_back is caller or self._calls(caller, frame)):
+                yield (caller := frame)
 
+    def _calls(self, caller: FrameType, callee: FrameType) -> bool:
+        """Through a library, as in `asyncio.run(main())`, or under a decorator such as Click's."""
+        first, last, *_ = _position(caller)
+        return any(
+            isinstance(node, ast.Call)
+            and first <= node.lineno <= last
+            and ast.unparse(node.func).rpartition(".")[2] == callee.f_code.co_name
+            for node in _nodes_in(self._body_of(caller))
+        )
 
-def _up_to(frame: FrameType, body: list[ast.stmt]) -> Iterator[ast.AST]:
-    """The statements before the call that the frame is in, and that call or its finished parts."""
-    first, last, start, end = _position(frame)
+    def _body_of(self, frame: FrameType) -> list[ast.stmt]:
+        names, source = self._modules[id(frame.f_globals)]
+        if not _is_in_function(frame):
+            return source.body if frame is _top_frame(names, self._stack) else []
+        return source.functions.get(frame.f_code.co_firstlineno, ([], []))[0]
 
-    def finished(node: Any) -> Iterator[ast.AST]:
+    def _run_by(self, frame: FrameType) -> Iterator[ast.AST]:
+        """The statements before the call that it is in, and that call or its finished parts."""
+        position = _position(frame)
+        for statement in self._body_of(frame):
+            yield from self._finished(statement, frame, position)
+
+    def _finished(self, node: Any, frame: FrameType, position: Position) -> Iterator[ast.AST]:
+        first, last, start, end = position
         if hasattr(node, "lineno") and not isinstance(node, ast.Expr):
             begins, ends = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
             if begins >= (last, end):
@@ -97,97 +122,117 @@ def _up_to(frame: FrameType, body: list[ast.stmt]) -> Iterator[ast.AST]:
                 yield from (*node.args, *node.keywords, node.func)
                 yield InProgress(node.func, node.args, node.keywords)
                 return
-            is_within = begins >= (first, start) and ends <= (last, end)
-            if ends <= (first, start) or is_within or may_have_gone_round(node):
+            if ends <= (first, start) or (begins >= (first, start) and ends <= (last, end)):
                 yield node
                 return
+            if isinstance(node, LOOPS) and self._may_have_gone_round(node, frame):
+                turn = [
+                    ast.Name(name, ast.Load()) for name in _bound_in(getattr(node, "target", node))
+                ]
+                yield ast.If(ast.Tuple([*turn], ast.Load()), [node], [])  # which turn counts too
+                return
         for child in ast.iter_child_nodes(node):
-            yield from finished(child)
+            yield from self._finished(child, frame, position)
 
-    def may_have_gone_round(node: ast.AST) -> bool:
-        inside = ast.walk(node) if isinstance(node, LOOPS) else ()
-        return any(isinstance(each, BRANCHES) and each.lineno <= first for each in inside)
+    def _may_have_gone_round(self, loop: Any, frame: FrameType) -> bool:
+        """This is the first call, so a loop is in its first turn if each turn makes the call."""
+        callees = self._stack[self._stack.index(frame) + 1 :]
+        return _may_skip(loop.body, frame, _bound_in(loop)) or any(
+            id(each.f_globals) not in self._modules
+            or _may_skip(self._body_of(each), each, each.f_code.co_varnames)
+            for each in callees
+        )
 
-    for statement in body:
-        yield from finished(statement)
+    def _is_other_test(self, names: Namespace) -> bool:
+        """pytest loads every test module, and no test should depend on which others were chosen."""
+        is_running = any(frame.f_globals is names for frame in self._stack)
+        return _is_test(names) and not is_running and not _name_in(names).endswith("conftest")
 
 
-class InProgress(ast.Call):
-    """A call that has not returned."""
+def _may_skip(body: list[ast.stmt], frame: FrameType, turning: Container[str]) -> bool:
+    """Whether it may have missed this function before, when the names in `turning` differed."""
+    first, last, *_ = _position(frame)
+    for node in _nodes_in(body):
+        chooser = getattr(node, "iter", None)  # an inner loop may have been empty
+        if getattr(chooser or node, "lineno", last + 1) > last:
+            continue
+        if isinstance(node, BRANCHES) or getattr(node, "ifs", None):
+            return True
+        if isinstance(node, ast.Call) and (node.end_lineno or 0) >= first:
+            chooser = node.func
+        if isinstance(node, ast.Call) and isinstance(chooser, ast.Call):  # it may memoize anew
+            return True
+        if chooser and any(getattr(each, "id", "") in turning for each in ast.walk(chooser)):
+            return True
+    return False
 
 
-def _position(frame: FrameType) -> tuple[int, int, int, int]:
+def _bound_in(node: ast.AST) -> list[str]:
+    nodes: list[Any] = [*ast.walk(node)]
+    stored = {it.id for it in nodes if type(it) is ast.Name and type(it.ctx) is ast.Store}
+    return sorted(stored | {it.name for it in nodes if isinstance(it, (*FUNCTIONS, ast.ClassDef))})
+
+
+def running_code(names: Namespace) -> CodeType | None:
+    """The module's own, if it has not finished."""
+    return frame.f_code if (frame := _top_frame(names, _stack())) else None
+
+
+def _position(frame: FrameType) -> Position:
     """Its instruction's first and last lines and columns. Python may be told to keep no columns."""
     first, last, start, end = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     return first or 0, last or sys.maxsize, start or 0, end or sys.maxsize
 
 
 def _stack() -> list[FrameType]:
-    """Of the main thread and of this one, outermost first."""
-    tops, threads = sys._current_frames(), [threading.get_ident(), threading.main_thread().ident]
-    running = [tops[each] for each in dict.fromkeys(threads) if each in tops]
-    return [frame for top in running for frame, _ in walk_stack(top)][::-1]
+    """Of the main thread and of this one, outermost first, with none of lsmkv's."""
+    frames = [frame for frame, _ in walk_stack(sys._getframe(1))]
+    if (main := threading.main_thread().ident) != threading.get_ident():
+        with suppress(KeyError):  # it has ended
+            frames += [frame for frame, _ in walk_stack(sys._current_frames()[main or 0])]
+    return [each for each in reversed(frames) if not _name_in(each.f_globals).startswith(INSIDE)]
 
 
-def _top_frame(names: dict[str, Any], stack: list[FrameType]) -> int | None:
-    for at, frame in enumerate(stack):
-        if frame.f_globals is names and frame.f_code.co_name == "<module>":
-            return at
+def _top_frame(names: Namespace, stack: list[FrameType]) -> FrameType | None:
+    """The one that runs the module's file. A cell's or an `eval`'s has other line numbers."""
+    for frame in stack if "_ih" not in names else ():
+        if frame.f_globals is names and _is_top(frame):
+            is_typed = frame.f_code.co_filename.startswith("<")
+            return None if is_typed and "__file__" in names else frame
     return None
 
 
-def _is_other_test(names: dict[str, Any], stack: list[FrameType]) -> bool:
-    """pytest loads every test module, and no test should depend on which others were chosen."""
-    is_test = package_of(type(names.get("__loader__"))) == "_pytest"
-    is_shared = str(names.get("__name__")).endswith("conftest")
-    return is_test and not is_shared and all(frame.f_globals is not names for frame in stack)
+def _is_run_for_user(frame: FrameType, homes: Homes) -> bool:
+    """By `exec`, as a profiler runs a script. It may belong to no module."""
+    runner = _name_in(frame.f_back.f_globals) if frame.f_back else ""
+    return _is_top(frame) and (_name_in(frame.f_globals) == "__main__" or runner in homes)
 
 
-def _is_for_script(statement: ast.stmt) -> bool:
+def _is_top(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "<module>"
+
+
+def _is_in_function(frame: FrameType) -> bool:
+    return not frame.f_code.co_name.startswith("<")  # as a lambda's and a comprehension's do
+
+
+def _is_test(names: Namespace) -> bool:
+    return package_of(type(names.get("__loader__"))) == "_pytest"
+
+
+def _name_in(names: Namespace) -> str:
+    return str(names.get("__name__")).replace("__mp_main__", "__main__")
+
+
+def _name_on_path(names: Namespace) -> str:
+    """Under `python -m`, `__main__` may be a library."""
+    return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))
+
+
+def _nodes_in(body: list[ast.stmt]) -> Iterator[ast.AST]:
+    return (node for statement in body for node in ast.walk(statement))
+
+
+def _for_script(statement: ast.stmt) -> bool:
     is_plain_if = isinstance(statement, ast.If) and not statement.orelse
     return is_plain_if and ast.dump(statement.test) == IS_SCRIPT  # type: ignore[attr-defined]
-
-
-def source_of(module: ModuleType) -> Source:
-    """As it was when it was first asked for, or first since a reload."""
-    names = names_of(module)
-    if "_ih" in names:  # IPython's cells. One that was run again counts once, in its last place.
-        cells = [*dict.fromkeys(reversed(names["_ih"]))][::-1]
-        return Source([each for cell in cells for each in _parsed(cell).body], {})
-    path = str(names.get("__file__"))
-    if not path.endswith((".py", ".pyw")) and (names.get("__spec__") or "__file__" not in names):
-        return Source([], {})  # only a script may have any name
-    if module not in _sources or _sources[module][0] is not names.get("__spec__"):
-        try:
-            text = Path(path).read_bytes()
-            source = _parsed(text)._replace(is_edited=_is_edited(names, text))
-        except OSError:  # it is in an archive, or was typed in
-            source = Source([], {})
-        _sources[module] = names.get("__spec__"), source
-    return _sources[module][1]
-
-
-def _parsed(text: str | bytes) -> Source:
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):
-        return Source([], {})
-    functions = {}
-    for node in [each for each in ast.walk(tree) if isinstance(each, FUNCTIONS)]:
-        first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
-        functions[first_line], node.body = node.body, []
-    return Source(tree.body, functions)
-
-
-def _is_edited(names: dict[str, Any], text: bytes) -> bool:
-    """Since it was run. Results of the old set-up must not be kept as those of the new."""
-    path, stack = names["__file__"], _stack()
-    if names.get("__name__") == "__main__" and (at := _top_frame(names, stack)) is not None:
-        with suppress(SyntaxError, ValueError):
-            return compile(text, path, "exec", dont_inherit=True) != stack[at].f_code
-        return True
-    loaded = STARTED
-    if not sys.dont_write_bytecode:
-        with suppress(OSError):  # importing the edited file would have written this anew
-            loaded = min(loaded, os.path.getmtime(names.get("__cached__") or ""))
-    return loaded < os.path.getmtime(path) <= time.time()

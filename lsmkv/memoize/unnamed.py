@@ -18,8 +18,8 @@ from typing import Any
 from lsmkv.memoize.context import FINDS_CODE, Context, Leads, Namespace
 from lsmkv.memoize.description import Description
 from lsmkv.memoize.homes import Homes, is_own_class, is_own_file, module_of, names_of
-from lsmkv.memoize.libraries import HOSTS, Survey, held_by_c, surveys_of
-from lsmkv.memoize.setup import can_be_set_up, set_up_of
+from lsmkv.memoize.libraries import HOSTS, Survey, surveys_of
+from lsmkv.memoize.setup import set_up_of
 
 WORD = re.compile(r"[^\W\d]\w*")
 PICKLE = b"\x80"  # the start of one, which names the classes in it
@@ -70,16 +70,13 @@ def words_in(texts: list[Any]) -> set[str]:
 def add_all(description: Description, surveyed: set[str] | None) -> Reach:
     """Its globals, and all they lead to. With no `surveyed`, the call sees to libraries."""
     context, added = description.context, set[tuple[str, ...]]()
-    leads, asked, count = context.leads, set[str](), -1
+    leads, count = context.leads, -1
     earlier = set(surveyed or ())
     while count < (count := len(description.places) + len(added)):  # each may lead to more
         description.add_globals()
         found = [*between([Reach(leads)], context)]
         found += family(leads, context.homes)
         if surveyed is not None:
-            if "sqlite3" in leads.libraries - asked:
-                found += sorted(map(_in_sqlite, held_by_c(context.homes)), key=_order)
-            asked |= leads.libraries
             surveys = surveys_of(leads.libraries, surveyed, context.homes)
             found += sorted((each for it in surveys for each in _held(it, context)), key=_order)
         for label, value in found:
@@ -87,7 +84,7 @@ def add_all(description: Description, surveyed: set[str] | None) -> Reach:
                 added.add(key)
                 description.add(*label)
                 description.add_parts(context.named(label[-1], value))
-    if surveyed and can_be_set_up(surveyed - earlier):
+    if surveyed and surveyed - earlier - {"builtins", "lsmkv"}:
         description.add(set_up_of(surveyed, context))
     return Reach(leads, surveyed or set(), _reads_names([leads]))
 
@@ -162,10 +159,6 @@ def _held(survey: Survey, context: Context) -> Found:
                 value = reduce(lambda at, name: names_of(at)[name], rest, sys.modules[first])
                 name = (first, *rest)[-1]
                 yield from () if name in context.ignored else [((path, name), value)]
-
-
-def _in_sqlite(value: Any) -> tuple[tuple[str, ...], Any]:
-    return ("sqlite3", getattr(value, "__qualname__", "partial")), value
 
 
 def _order(found: tuple[tuple[str, ...], Any]) -> tuple[str, ...]:

@@ -14,10 +14,10 @@ from lsmkv.memoize import unnamed
 from lsmkv.memoize.context import Context, Leads
 from lsmkv.memoize.description import Description, Places, digest_of
 from lsmkv.memoize.homes import Homes, is_own_file, module_of
-from lsmkv.memoize.steps import source_of
+from lsmkv.memoize.sources import source_of
+from lsmkv.memoize.steps import INSIDE, running_code
 
 MOST_VERSIONS = 1024  # that are remembered: a program may make classes without end
-INSIDE = "lsmkv.", "contextlib"
 
 
 class Version(NamedTuple):
@@ -74,7 +74,8 @@ class Versions:
         self._misses: list[None] = []  # one for each that is running
         self._secret = secrets.token_bytes()
         self._has_warned = False
-        source_of(sys.modules["__main__"])  # now, as it may be edited before the first call
+        script = vars(sys.modules["__main__"])
+        source_of(script, running_code(script))  # now, as it may be edited before the first call
         self._at_decoration = b"" if is_named else self._describe_function(adopts=True).digest()
 
     def __getstate__(self) -> dict[str, Any]:

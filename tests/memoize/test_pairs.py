@@ -53,6 +53,10 @@ ROUTES = [
     "lib.configure(VALUE)\n@@\ndef f(): return show(lib.setting())\nresult = f()",
     "@@\ndef f(): return show(lib.setting())\n"
     "def main(v):\n    lib.settings['value'] = v\n    return f()\nresult = main(VALUE)",
+    "@@\ndef f(): return show(lib.setting())\n"
+    "def view(_):\n    lib.configure(VALUE)\n    return f()\n[result] = map(view, [0])",
+    "@@\ndef f(): return show(lib.setting())\ndef g(n): return n and f()\n"
+    "for n in 0, 1:\n    result = g(n)\n    lib.configure(VALUE)",
     "lib.hook = lambda: VALUE\n@@\ndef f(): return show(lib.call_hook())\nresult = f()",
     "lib.Thing.size = lambda _: show(VALUE)\n@@\ndef f(t): return str(t)\nresult = f(lib.Thing())",
     "lib.convert.register(int, lambda _: VALUE)\n@@\ndef f(): return show(lib.convert(1))\n"
@@ -96,7 +100,8 @@ def run_side(folder, seed, count, side):
             write(folder, any_pair(rng)[side])
             space = db.namespace(number)
             before, bare = len(space), run_main(folder, lambda function: function)
-            outcomes.append([bare, run_main(folder, space.memoize()), len(space) > before])
+            memoize = space.memoize(ignore="__main__")  # this loop is no part of the pair
+            outcomes.append([bare, run_main(folder, memoize), len(space) > before])
     return outcomes
 
 

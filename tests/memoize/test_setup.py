@@ -1,5 +1,8 @@
 """The user's own set-up of a library counts, and the rest of the script does not."""
 
+import subprocess
+import sys
+
 import pytest
 from programs import check_edit, edited, python, run_main, write
 
@@ -13,6 +16,28 @@ def after(set_up, **modules):
         f"{name}.py": text for name, text in modules.items()
     }
 
+
+def installed(changing):
+    """`lib` requires `outer`, and the release of one of them changes."""
+    files = {"app/main.py": f"{F}result = f()", "site-packages/outer.py": "K = $"}
+    files["site-packages/lib.py"] = "from outer import K\ndef setting(): return K"
+    for name, needs in ("lib", "Requires-Dist: outer (>=1)\n"), ("outer", ""):
+        folder = f"site-packages/{name}-1.dist-info"
+        version = "$" if name == changing else "1"
+        files[f"{folder}/METADATA"] = f"Name: {name}\nVersion: {version}\n{needs}"
+        files[f"{folder}/RECORD"] = f"{name}.py,,"
+    return files
+
+
+SERVER = """
+hooks = []
+on_start = hooks.append
+class App:
+    def __init_subclass__(cls): hooks.append(lambda: cls().ready())
+def start():
+    while hooks: hooks.pop()()
+def load(name): __import__(name).ready()
+"""
 
 # In each, `$` is edited from 2 to 3.
 SET_UPS = {
@@ -46,6 +71,39 @@ SET_UPS = {
     "an earlier part of the statement": F + "result = lib.configure($), f()",
     "a library behind an argument": "import lib\nlib.configure($)\n"
     "result = memoize(lambda g: g())(lib.setting)",
+    "a loop whose helper skips a turn": F + "def g(k): return k or f()\n"
+    "for k in $, 0:\n    result = g(k)\n    lib.configure(k)",
+    "a loop whose inner loop was empty": F + "for ns in [], [0]:\n"
+    "    for n in ns: result = f(n)\n    lib.configure($)",
+    "a loop over functions": F + "for g in int, f:\n    result = g()\n    lib.configure($)",
+    "a loop that decorates in each turn": "import lib\nfor _ in range($):\n"
+    "    result = memoize(lambda: lib.setting())()\n    lib.configure((lib.setting() or 0) + 1)",
+    "a running callback": F + "def view(_):\n    lib.configure($)\n    return f()\n"
+    "[result] = map(view, [0])",
+    "a running memoized function": F + "@memoize\ndef g(k):\n    lib.configure(k)\n"
+    "    return f()\nresult = g($)",
+    "a thread": after(
+        "import threading\ndef g(k): lib.configure(k)\n"
+        "(thread := threading.Thread(target=g, args=[$])).start()\nthread.join()"
+    ),
+    "a partial": after("import functools\ng = functools.partial(lib.configure, $)\ng()"),
+    "a hook under a decorator": after(
+        "import outer\n@outer.on_start\ndef hook(): lib.configure($)\nouter.start()"
+    )
+    | {"site-packages/outer.py": SERVER},
+    "a hook in a subclass": after(
+        "import outer\nclass A(outer.App):\n    def ready(self): lib.configure($)\nouter.start()"
+    )
+    | {"site-packages/outer.py": SERVER},
+    "a hook that is found by name": after(
+        "import outer\nouter.load('sib' 'ling'[:])",
+        sibling="import lib\ndef ready(): lib.configure($)",
+    )
+    | {"site-packages/outer.py": SERVER},
+    "an import alone": after("import outer.v$")
+    | {f"site-packages/outer/v{k}.py": f"import lib\nlib.configure({k})" for k in (2, 3)},
+    "a release of the library": installed("lib"),
+    "a release of a library that it requires": installed("outer"),
     "a module that a library holds": {
         "sibling.py": "K = $",
         "app/main.py": "import lib, outer\nlib.load('sibling')\n"
@@ -62,6 +120,12 @@ UNRELATED = {
     "another function that is called": "def g(): return $\nstr(g())\nresult = f()",
     "what comes later": "result = f()\nlib.configure($)",
     "a longer loop": "for n in range($):\n    lib.configure(1)\n    result = f()",
+    "a longer loop around a helper": "def g(n):\n    lib.configure(1)\n    return f(n)\n"
+    "for n in range($):\n    result = g(0)\n    lib.configure(1)",
+    "a longer loop around another": "for n in range($):\n    for _ in 0, 1: result = f()\n"
+    "    lib.configure(1)",
+    "another memoized function": "@memoize\ndef g(): return lib.configure($)\nresult = f()",
+    "a date": "import datetime\ndatetime.date(2000, 1, $)\nresult = f()",
     "the clock and the log": "import logging, time\nstart = time.time()\n"
     "logging.getLogger('app').debug('%s', start)\nresult = f()",
 }
@@ -102,8 +166,22 @@ def test_a_file_that_is_edited_while_it_runs_is_not_taken_for_what_ran(tmp_path,
     assert first != second
 
 
+def test_nor_is_one_that_is_edited_before_memoize_is_imported(tmp_path):
+    script = """
+    import pathlib, random, sys, time, warnings, seeds
+    warnings.simplefilter("ignore")
+    time.sleep(0.03)  # a file's time has coarse steps
+    if sys.argv[2:]: pathlib.Path(seeds.__file__).write_text("import random; random.seed(3)")
+    import lsmkv
+    print(lsmkv.open(sys.argv[1]).memoize()(lambda: random.random())())
+    """
+    write(tmp_path, {"s.py": script, "seeds.py": "import random; random.seed(2)"})
+    command = tmp_path / "s.py", tmp_path / "db"
+    assert python(*command, "edit") != python(*command)
+
+
 STANDARD = """
-import abc, csv, decimal, mimetypes, random, sqlite3, string, sys, lsmkv
+import abc, csv, decimal, json, logging, mimetypes, os, random, sqlite3, string, sys, lsmkv
 class Base(abc.ABC): pass
 sql = sqlite3.connect(":memory:")
 SET_UP
@@ -121,6 +199,11 @@ with lsmkv.open(sys.argv[1]) as db:
         ("mimetypes.add_type('a/$', '.zz')", "mimetypes.guess_type('a.zz')"),
         ("string.punctuation += '$'", "string.punctuation"),
         ("Base.register({2: int, 3: str}[$])", "isinstance(1, Base)"),
+        ("json.JSONEncoder.item_separator = '$'", "json.dumps([0, 0])"),
+        ("def g(): json.JSONEncoder.item_separator = '$'\ng()", "json.dumps([0, 0])"),
+        ("logging.addLevelName(5, 'L$')", "logging.getLevelName(5)"),
+        ("sys.setrecursionlimit($000)", "sys.getrecursionlimit()"),
+        ("os.environ['K'] = '$'", "os.path.expandvars('\\x24K')"),
         ("sql.execute('create table t as select $')", "[*sql.execute('select * from t')]"),
     ],
 )
@@ -128,13 +211,107 @@ def test_the_set_up_of_standard_modules(tmp_path, set_up, use):
     check_script(tmp_path, {"s.py": STANDARD.replace("SET_UP", set_up).replace("USE", use)})
 
 
-def check_script(folder, files, values="232"):
-    runs = []
-    for seed, value in enumerate(values):
+def check_script(folder, files, *flags):
+    def run(seed, value):
         write(folder, edited(files, value))
-        runs.append(python(folder / "s.py", folder / "db", hash_seed=seed).rsplit(maxsplit=1))
-    (first, one), (second, two), again = runs
+        return python(*flags, folder / "s.py", folder / "db", hash_seed=seed)
+
+    check_runs(map(run, range(3), "232"))
+
+
+def check_runs(outputs):
+    """Each ends with the number of results. The second differs, and the third is a hit."""
+    (first, one), (second, two), again = (each.rsplit(maxsplit=1) for each in outputs)
     assert first != second and int(one) < int(two) and again == [first, two]
+
+
+@pytest.mark.parametrize(
+    ("set_up", "use"),
+    [
+        ("", "os.environ['K']"),
+        ("", "os.environ.get('K', sys)"),
+        ("", "os.getenv('K')"),
+        ("from os import getenv as get", "get('K')"),
+        ("", "os.environ['k'.upper()]"),
+        ("", "sys.argv[2]"),
+        ("random.seed(os.environ['K'])", "random.random()"),
+    ],
+)
+def test_the_environment_and_the_command_line_count(tmp_path, monkeypatch, set_up, use):
+    write(tmp_path, {"s.py": STANDARD.replace("SET_UP", set_up).replace("USE", use)})
+
+    def run(value):
+        monkeypatch.setenv("K", value)
+        return python(tmp_path / "s.py", tmp_path / "db", value)
+
+    check_runs(map(run, "232"))
+
+
+def test_a_variable_that_is_not_read_costs_no_miss(tmp_path):
+    use = "os.environ['PATH'] == os.getenv('PATH') == os.environ.get('PATH', '')"
+    write(tmp_path, {"s.py": STANDARD.replace("SET_UP", "").replace("USE", use)})
+    runs = [python(tmp_path / "s.py", tmp_path / "db", hash_seed=seed) for seed in (1, 2)]
+    assert runs == ["True 1\n"] * 2
+
+
+SEEDED = STANDARD.replace("SET_UP", "random.seed($)").replace("USE", "random.random()")
+
+
+def test_the_set_up_in_a_command(tmp_path):
+    check_runs(python("-c", SEEDED.replace("$", k), tmp_path) for k in "232")
+
+
+def test_the_set_up_of_a_script_under_a_profiler(tmp_path):
+    check_script(tmp_path, {"s.py": SEEDED}, "-m", "cProfile", "-o", tmp_path / "profile")
+
+
+@pytest.mark.parametrize("flags", [[], ["-i"]])
+def test_results_last_for_one_process_if_the_set_up_has_no_source(tmp_path, flags):
+    script = SEEDED.replace("Base(abc.ABC): pass", "Base(abc.ABC): pass\n") + "\n"
+    command = [sys.executable, *flags, "-", tmp_path]
+    runs = [
+        subprocess.run(command, input=script.replace("$", k), capture_output=True, text=True)
+        for k in "23"
+    ]
+    assert len({run.stdout.split()[0] for run in runs}) == 2
+    assert all("'__main__', which has no source file" in run.stderr for run in runs)
+
+
+def test_the_initializer_of_a_spawned_worker_counts(tmp_path):
+    script = """
+    import multiprocessing, random, sys, lsmkv
+    def start(seed): random.seed(seed)
+    def job():
+        with lsmkv.open(sys.argv[1]) as db:
+            return db.memoize()(lambda: random.random())(), len(db)
+    if __name__ == "__main__":
+        with multiprocessing.get_context("spawn").Pool(1, start, [$]) as pool:
+            print(*pool.apply(job))
+    """
+    check_script(tmp_path, {"s.py": script})
+
+
+NOTEBOOK = """
+import sys, lsmkv
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance(user_ns={"db": (db := lsmkv.open(sys.argv[1]))})
+for cell in CELLS:
+    shell.run_cell(cell, store_history=True).raise_error()
+print(shell.user_ns["result"], len(db))
+"""
+CALL = "result = db.memoize()(lambda: decimal.getcontext().prec)()"
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    ["['decimal.getcontext().prec += 1'] * $", "['%%capture\\ndecimal.getcontext().prec = $']"],
+)
+def test_a_cell_counts_each_time_that_it_runs_and_under_a_magic(tmp_path, monkeypatch, set_up):
+    pytest.importorskip("IPython")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cells = f"['import decimal'] + {set_up} + [{CALL!r}]"
+    scripts = (NOTEBOOK.replace("CELLS", cells.replace("$", k)) for k in "232")
+    check_runs(python("-c", script, tmp_path / "db") for script in scripts)
 
 
 DJANGO = {

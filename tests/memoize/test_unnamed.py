@@ -1,13 +1,16 @@
 """What a function reaches without naming it: by a string, through a library, or inside C."""
 
 import copyreg
+import sys
 import warnings
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 from programs import check_edit, edited, python, run_main, write
 
 import lsmkv
+from lsmkv.memoize import libraries
+from lsmkv.memoize.homes import Homes
 
 PLUGIN = "K = $\ndef run(): return $\nclass Rule:\n    def run(self): return $\n"
 PICKLED = b"\x80\x02csibling\nRule\n)\x81."
@@ -96,6 +99,7 @@ IN_DOUBT = [
     ("__import__", program("return __import__('sibling').run()")),
     ("modules", loaded("return sys.modules['sibling'].K", "import sys")),
     ("modules", loaded("return modules['sibling'].K", "from sys import modules")),
+    ("modules", loaded("return getattr(sys, 'modules')['gnilbis'[::-1]].K", "import sys")),
     ("resolve_name", program("return pkgutil.resolve_name('sibling:K')", "import pkgutil")),
     ("run_module", program("return runpy.run_module('sibling')['K']", "import runpy")),
     ("loads", loaded(f"return pickle.loads({PICKLED}).run()", "import pickle")),
@@ -241,3 +245,14 @@ def test_an_ordinary_script_hits_after_unrelated_edits(tmp_path):
     for value in "23":
         write(tmp_path, edited({"s.py": ORDINARY, "plots.py": PLUGIN}, value))
         assert python(tmp_path / "s.py", tmp_path / "db", hash_seed=value) == "5 1\n"
+
+
+def test_a_new_object_is_not_taken_for_a_dead_one_that_a_survey_met(monkeypatch):
+    homes = Homes()
+    for number in range(100):
+        sys.modules[f"gone{number}"] = ModuleType("gone")
+    monkeypatch.setattr(libraries, "_surveys", {})
+    assert [*libraries.surveys_of({"string"}, set(), homes)]
+    for number in range(100):
+        del sys.modules[f"gone{number}"]
+    assert not any(libraries.is_held(each, {"string"}, homes) for each in [{} for _ in range(5000)])
