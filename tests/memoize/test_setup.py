@@ -36,6 +36,7 @@ class App:
     def __init_subclass__(cls): hooks.append(lambda: cls().ready())
 def start():
     while hooks: hooks.pop()()
+def serve(name): return __import__("sys").modules[name].view()
 def load(name): __import__(name).ready()
 """
 
@@ -78,13 +79,16 @@ SET_UPS = {
     "a loop over functions": F + "for g in int, f:\n    result = g()\n    lib.configure($)",
     "a loop that decorates in each turn": "import lib\nfor _ in range($):\n"
     "    result = memoize(lambda: lib.setting())()\n    lib.configure((lib.setting() or 0) + 1)",
-    "a running callback": F + "def view(_):\n    lib.configure($)\n    return f()\n"
-    "[result] = map(view, [0])",
+    "a running callback": {
+        "app/main.py": f"{F}import outer\ndef view():\n    lib.configure($)\n    return f()\n"
+        "result = outer.serve(__name__)",
+        "site-packages/outer.py": SERVER,
+    },
     "a running memoized function": F + "@memoize\ndef g(k):\n    lib.configure(k)\n"
     "    return f()\nresult = g($)",
     "a thread": after(
         "import threading\ndef g(k): lib.configure(k)\n"
-        "(thread := threading.Thread(target=g, args=[$])).start()\nthread.join()"
+        "thread = threading.Thread(target=g, args=[$])\nthread.start()\nthread.join()"
     ),
     "a partial": after("import functools\ng = functools.partial(lib.configure, $)\ng()"),
     "a hook under a decorator": after(
@@ -96,7 +100,7 @@ SET_UPS = {
     )
     | {"site-packages/outer.py": SERVER},
     "a hook that is found by name": after(
-        "import outer\nouter.load('sib' 'ling'[:])",
+        "import outer\nouter.load('sibling')",
         sibling="import lib\ndef ready(): lib.configure($)",
     )
     | {"site-packages/outer.py": SERVER},
@@ -171,13 +175,13 @@ def test_nor_is_one_that_is_edited_before_memoize_is_imported(tmp_path):
     import pathlib, random, sys, time, warnings, seeds
     warnings.simplefilter("ignore")
     time.sleep(0.03)  # a file's time has coarse steps
-    if sys.argv[2:]: pathlib.Path(seeds.__file__).write_text("import random; random.seed(3)")
+    pathlib.Path(__file__).with_name("seeds.py").write_text("import random; random.seed(3)")
     import lsmkv
     print(lsmkv.open(sys.argv[1]).memoize()(lambda: random.random())())
     """
     write(tmp_path, {"s.py": script, "seeds.py": "import random; random.seed(2)"})
     command = tmp_path / "s.py", tmp_path / "db"
-    assert python(*command, "edit") != python(*command)
+    assert python(*command) != python(*command)
 
 
 STANDARD = """
