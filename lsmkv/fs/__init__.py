@@ -18,6 +18,7 @@ from lsmkv.fs.folder import (
     ReadableFile,
     SharedWords,
     WritableFile,
+    WritableLog,
 )
 from lsmkv.fs.local import LocalFolder
 
@@ -33,5 +34,6 @@ __all__ = [
     "ReadableFile",
     "SharedWords",
     "WritableFile",
+    "WritableLog",
     "is_disk_full",
 ]

@@ -42,6 +42,9 @@ class LocalWriter(Descriptor):
         for rest in unwritten(parts, self.call(system.write_parts, parts)):
             self.append(rest)
 
+    def seek(self, offset: int) -> None:
+        self.call(os.lseek, offset, os.SEEK_SET)
+
     def start_sync(self) -> None:
         system.start_sync(self.fd)
 

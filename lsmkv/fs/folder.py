@@ -34,7 +34,7 @@ class ReadableFile(Protocol):
 
 
 class WritableFile(Protocol):
-    """A file that only grows. Each write goes to its end, whoever else has appended."""
+    """A file that only grows."""
 
     def append(self, data: bytes | memoryview) -> None:
         """Hand all of `data` to the system. After an error, any part of it may be in the file."""
@@ -48,6 +48,13 @@ class WritableFile(Protocol):
     def sync(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+class WritableLog(WritableFile, Protocol):
+    """Its records may be followed by zeros, so the file's size does not say where they end."""
+
+    def seek(self, offset: int) -> None:
+        """Go on from there, after records that another process has appended."""
 
 
 class FolderLock(Protocol):
@@ -151,12 +158,16 @@ class Folder:
         """An empty file. One that has the name is lost, or if `exclusive` is a FileExistsError."""
         raise self._unsupported("writing")
 
-    def create_log(self, name: str) -> WritableFile:
-        """`create` for many small appends by one writer. Readers may find zeros after them."""
-        return self.create(name)
+    def create_log(self, name: str) -> WritableLog:
+        """`create` for many small appends. Readers may find zeros after them."""
+        raise self._unsupported("appending")
+
+    def open_log(self, name: str) -> WritableLog:
+        """One that exists. `seek` must come before the first append."""
+        raise self._unsupported("appending")
 
     def append_to(self, name: str) -> WritableFile:
-        """Open a file that exists, to write at its end."""
+        """Open a file that exists, to write at its end, whoever else has appended."""
         raise self._unsupported("appending")
 
     def rename(self, old: str, new: str) -> None:

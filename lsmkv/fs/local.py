@@ -16,7 +16,7 @@ from lsmkv._clock import steady_seconds
 from lsmkv.fs import locks
 from lsmkv.fs.descriptor import Descriptor, fill_standard_streams
 from lsmkv.fs.files import DescriptorReader, LocalWriter, ReopeningReader
-from lsmkv.fs.folder import Folder, FolderLock, Mutex, ReadableFile, SharedWords, WritableFile
+from lsmkv.fs.folder import Folder, FolderLock, Mutex, ReadableFile, SharedWords, WritableLog
 from lsmkv.fs.host import system
 from lsmkv.fs.mapped import MappedReader
 from lsmkv.fs.preallocated import PreallocatedFile
@@ -175,10 +175,15 @@ class LocalFolder(Folder):
     def create(self, name: str, exclusive: bool = False) -> LocalWriter:
         return self._create(name, APPEND, exclusive)
 
-    def create_log(self, name: str) -> WritableFile:
-        if self.mapped and self._call(system.Directory.overwrites_in_place):
-            return PreallocatedFile(self._create(name, os.O_RDWR))
-        return self.create(name)
+    def create_log(self, name: str) -> WritableLog:
+        return self._as_log(self._create(name, os.O_RDWR))
+
+    def open_log(self, name: str) -> WritableLog:
+        return self._as_log(LocalWriter(self._open_number(name, os.O_RDWR), self.path_of(name)))
+
+    def _as_log(self, file: LocalWriter) -> WritableLog:
+        may_map = self.mapped and self._call(system.Directory.overwrites_in_place)
+        return PreallocatedFile(file) if may_map else file
 
     def _create(self, name: str, flags: int, exclusive: bool = False) -> LocalWriter:
         try:

@@ -26,7 +26,7 @@ _ZEROS = memoryview(bytes(MOST_AHEAD_BYTES))
 
 @hot_methods
 class PreallocatedFile:
-    """A `WritableFile` for one writer. Readers find zeros after what it has appended.
+    """A `WritableLog`. Readers find zeros after what it has appended.
 
     records ... | zeros ... |
                _end        _zeros_end, which is `_copies_end` too while the mapping is in use
@@ -44,7 +44,7 @@ class PreallocatedFile:
         is_worth_growing = self._end >= SMALL_BYTES and len(data) <= SMALL_BYTES
         if end > self._zeros_end and is_worth_growing:
             with suppress(OSError):  # the record itself may still fit on the disk
-                self._grow()
+                self._grow(end)
         if end <= self._copies_end:
             self._span[self._end - self._span_start : end - self._span_start] = data
         else:
@@ -58,10 +58,15 @@ class PreallocatedFile:
             self._write_at(b"".join(unwritten(parts, written)), self._end + written)
         self._end += size
 
-    def _grow(self) -> None:
-        start, ahead = max(self._end, self._zeros_end), min(self._end, MOST_AHEAD_BYTES)
-        self._write_at(_ZEROS[:ahead], start)
-        self._zeros_end, self._copies_end = start + ahead, 0  # no copies, if the mapping fails
+    def seek(self, offset: int) -> None:
+        self._end = offset
+
+    def _grow(self, needed: int) -> None:
+        size = self._file.call(os.fstat).st_size  # another process may have written the zeros
+        if size < needed:
+            self._write_at(zeros := _ZEROS[: min(self._end, MOST_AHEAD_BYTES)], size)
+            size += len(zeros)
+        self._zeros_end, self._copies_end = size, 0  # no copies, if the mapping fails
         if self._zeros_end > self._span_start + len(self._span):
             first = self._end - self._end % MOST_AHEAD_BYTES  # a mapping must start at a page
             self._span_start, self._span = first, system.map_ahead(self._file.fd, first, SPAN_BYTES)

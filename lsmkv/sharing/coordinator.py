@@ -78,7 +78,9 @@ class ProcessCoordinator:
         return recover(self._versions.files, old).version
 
     def prepare_to_write(self) -> None:
-        self._end_if_failed(Word.APPEND)
+        if self._state.is_under_way(Word.APPEND):  # as the lock is held here, it has failed
+            self._state.seal(self.catch_up(self._versions).memtables)
+            self._state.end(Word.APPEND)
         if self.has_failed_rotation():
             newest = self.catch_up(self._versions).memtable.number
             for number in numbers_of(self._folder.names(), "wal"):
@@ -87,20 +89,15 @@ class ProcessCoordinator:
             self._versions.commit(VersionEdit())  # whatever it left in the manifest becomes durable
             self._state.end(Word.ROTATE)
         memtables = self.catch_up(self._versions).memtables
-        if (follower := self._follower) is not None:
-            self._log.resume(memtables, follower.torn_bytes)
+        self._log.resume(memtables, memtables[0].number <= self._state.words[Word.SEALED_LOG])
 
     def has_failed_rotation(self) -> bool:
         return self._state.is_under_way(Word.ROTATE)
 
     def prepare_to_commit(self) -> None:
-        self._end_if_failed(Word.COMMIT)
+        if self._state.is_under_way(Word.COMMIT):  # as the lock is held here, it has failed
+            self._state.end(Word.COMMIT)
         self.catch_up(self._versions)
-
-    def _end_if_failed(self, word: Word) -> None:
-        """With its lock held here, a change that is under way has failed, or its process died."""
-        if self._state.is_under_way(word):
-            self._state.end(word)
 
     def announce(self, change: Change, work: Callable[..., T], *arguments: Any) -> T:
         if change is Change.APPEND:  # with the version lock, so that no reader applies it twice

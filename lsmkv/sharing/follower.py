@@ -5,10 +5,11 @@ it reads only the end of the log.
 """
 
 from lsmkv._twins import hot_methods
-from lsmkv.engine.recovery import reload
+from lsmkv.engine.recovery import Overtaken, reload
 from lsmkv.fs import ReadableFile
 from lsmkv.sharing.state import SharedState, Word
 from lsmkv.version.version_set import VersionSet
+from lsmkv.wal.format import RECORD_HEAD_BYTES
 from lsmkv.wal.reader import replay_new_records
 
 UNKNOWN = -1  # equals no counter
@@ -22,7 +23,6 @@ class Follower:
         self._state, self.versions = state, versions
         self.appends = self._rotations = self._commits = UNKNOWN  # as of the current version
         self._log_file: ReadableFile | None = None  # that of the newest memtable
-        self.torn_bytes = 0  # at the end of that file, which a writer has left unfinished
 
     def is_behind(self) -> bool:
         return self._state.words[Word.APPEND] != self.appends or self._has_new_shape()
@@ -35,16 +35,20 @@ class Follower:
         """O(bytes that are new)."""
         # A counter is read before the files. If they change meanwhile, the next call looks again.
         appends = _if_settled(self._state.words[Word.APPEND])
-        memtable, file = self.versions.memtable, self._log_file
-        # The size before the shape: a later record could point into a file of a later commit.
-        size = file.refresh_size() if file else 0
-        if self._has_new_shape() or not memtable.is_whole:
+        if self._has_new_shape() or not self.versions.memtable.is_whole:
             self._reload()
-        elif file and size != memtable.log_bytes + self.torn_bytes:
-            self.torn_bytes = 0  # in case this is cut short
-            replay_new_records(memtable, file, size)
-            self.torn_bytes = size - memtable.log_bytes
+        elif file := self._log_file:
+            memtable, size = self.versions.memtable, file.refresh_size()
+            try:
+                replay_new_records(memtable, file, size, self._check, RECORD_HEAD_BYTES)
+            except Overtaken:
+                self._reload()
         self.appends = appends
+
+    def _check(self) -> None:
+        """A record that was just read could point into a file of a later commit."""
+        if self._has_new_shape():
+            raise Overtaken
 
     def _reload(self) -> None:
         words = self._state.words
@@ -55,7 +59,6 @@ class Follower:
         found = reload(self.versions)
         newest = found.version.memtable
         self._log_file = found.logs[newest.number] if newest.has_log else None
-        self.torn_bytes = self._log_file.size - newest.log_bytes if self._log_file else 0
         self._rotations, self._commits = rotations, commits
 
 

@@ -95,9 +95,11 @@ class Member:
             state.members.release()
         if is_first:
             alone = self._open_alone(self._options)
-            is_recovered = not alone.version().frozen  # on a full disk it is not
+            version = alone.version()
+            is_recovered = not version.frozen  # on a full disk it is not
             alone.abandon()
             state.clear()
+            state.seal(version.memtables)  # a crash may have left anything after their records
             if not is_recovered:
                 state.begin(Word.ROTATE)
                 state.words[Word.UNSYNCED_LOG] = alone.parts.coordinator.unsynced_log

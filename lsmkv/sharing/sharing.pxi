@@ -3,6 +3,7 @@
 
 cdef enum:
     APPEND_WORD, ROTATE_WORD, COMMIT_WORD
+    SEALED_LOG_WORD = 5
 
 cdef enum:
     TAIL_BYTES = 1 << 14
@@ -26,7 +27,7 @@ cdef class HotSharedState:
 cdef class HotFollower:
     cdef public HotSharedState _state
     cdef public HotVersionSet versions
-    cdef public int64_t appends, _rotations, _commits, torn_bytes
+    cdef public int64_t appends, _rotations, _commits
     cdef public object _log_file
 
     @cython.final
@@ -46,9 +47,13 @@ cdef class HotFollower:
         cdef int64_t size = read_at(getattr(self._log_file, "fd", -1), tail, TAIL_BYTES, memtable.published.log_bytes)
         if self.words_if_same_shape() is None or memtable.rows.total != memtable.published.sequence:
             return False
-        if size < 0 or apply_common_records(memtable, slice_at(tail, size)) < <size_t>size or size == TAIL_BYTES:
+        if size < 0:
             return False
-        self.appends, self.torn_bytes = -1 if appends & 1 else appends, 0
+        cdef size_t used = apply_common_records(memtable, slice_at(tail, size))
+        cdef bint is_at_zeros = used + RECORD_HEAD_BYTES <= <size_t>size and not (load64(tail + used) or load32(tail + used + 8))
+        if not (is_at_zeros or used == <size_t>size < TAIL_BYTES):
+            return False
+        self.appends = -1 if appends & 1 else appends
         return True
 
 
@@ -65,7 +70,7 @@ cdef class HotProcessCoordinator(HotCoordinator):
         cdef HotFileWords words = None if follower is None else follower.words_if_same_shape()
         if words is None or words.load(APPEND_WORD) == follower.appends:
             return words is not None
-        if follower.torn_bytes or (entered := self._version_lock.enter(None)) is None:
+        if (entered := self._version_lock.enter(None)) is None:
             return False
         try:
             return follower.read_tail(words)
@@ -73,12 +78,17 @@ cdef class HotProcessCoordinator(HotCoordinator):
             self._version_lock.leave(entered)
 
     cdef bint try_prepare_to_write(self) except -1:
-        if not self.try_catch_up() or self._follower.appends < 0 or self._log._active is None:
+        if not self.try_catch_up() or self._follower.appends < 0:
             return False
         cdef HotMemtable memtable = self._follower.versions.current.memtable
-        if self._log._active.number != memtable.number:
+        cdef HotLogFile active = self._log._active
+        if active is None or active.number != memtable.number:
             return False
-        self._log._active.length = memtable.published.log_bytes + self._follower.torn_bytes
+        if active.number <= <uint64_t>(<HotFileWords?>self._follower._state.words).load(SEALED_LOG_WORD):
+            return False
+        if active.length != memtable.published.log_bytes:
+            active.file.seek(memtable.published.log_bytes)
+            active.length = memtable.published.log_bytes
         return True
 
     cdef object begin_append(self):

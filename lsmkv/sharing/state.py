@@ -4,12 +4,13 @@ Nothing here is durable, and nothing is data. A counter only tells the others to
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 from lsmkv._clock import steady_seconds
 from lsmkv._twins import hot_methods
 from lsmkv.fs import Folder, Mutex, SharedWords
+from lsmkv.memtable.memtable import Memtable
 from lsmkv.version.manifest import SHARED
 
 
@@ -22,6 +23,7 @@ class Word(IntEnum):
     COMMIT = 2
     LAST_TABLE = 3  # the highest number that has been given to a table
     UNSYNCED_LOG = 4
+    SEALED_LOG = 5  # no log up to this number takes appends, as it may end in part of a record
     FLUSH_LEASE = 9  # three words each: see lease.py
     COMPACTION_LEASE = 12
 
@@ -96,6 +98,9 @@ class SharedState:
 
     def is_under_way(self, word: Word) -> bool:
         return bool(self.words[word] & 1)
+
+    def seal(self, memtables: Sequence[Memtable]) -> None:
+        self.words[Word.SEALED_LOG] = max((it.number for it in memtables if it.has_log), default=0)
 
     def clear(self) -> None:
         """Only for a process that is alone. After a power cut, the file may hold anything."""

@@ -122,6 +122,12 @@ class Folder(fs.Folder):
 
         return self.disk.call("create", name, effect)
 
+    def create_log(self, name: str) -> Writer:
+        return self.create(name)
+
+    def open_log(self, name: str) -> Writer:
+        return self.disk.call("open", name, lambda: Writer(self.disk, name, self._file(name)))
+
     def append_to(self, name: str) -> Writer:
         def effect() -> Writer:
             file = self._file(name)
@@ -227,6 +233,9 @@ class Writer:
 
     def append_all(self, parts: Sequence[bytes | bytearray | memoryview]) -> None:
         self.append(b"".join(parts))
+
+    def seek(self, offset: int) -> None:
+        assert offset == len(self.file.data), "a log must go on just after its last record"
 
     def start_sync(self) -> None:
         """Unsynced bytes may reach this disk at any time as it is."""

@@ -21,6 +21,7 @@ Logs = Mapping[int, ReadableFile]  # by number
 Check = Callable[[], None] | None  # may raise, between reading some records and applying them
 
 CHUNK_BYTES = 256 << 10  # a log is read in parts of this size, to bound memory
+CHUNK_GROWTH = 32
 
 
 def replay(
@@ -102,27 +103,36 @@ def previous_bytes(file: ReadableFile | None, number: int) -> int | None:
 
 
 def replay_new_records(
-    memtable: Memtable, file: ReadableFile, end: int, check: Check = None
+    memtable: Memtable, file: ReadableFile, end: int, check: Check = None, first_bytes: int = 0
 ) -> None:
-    """Apply the sound records that follow `memtable`'s in its log, up to the offset `end`."""
+    """Apply the sound records that follow `memtable`'s in its log, up to the offset `end`.
+
+    With `first_bytes`, the reads start at that size and grow. That suits a log with little in it
+    that is new, as zeros may follow up to `end`.
+    """
     memtable.blobs.log = memtable.blobs.log or file  # before any pointer into it can be seen
     try:
-        _replay_in_chunks(memtable, file, end, check)
+        _replay_in_chunks(memtable, file, end, check, first_bytes)
     finally:
         if not memtable.blobs.record_bytes:
             memtable.blobs.log = None
 
 
-def _replay_in_chunks(memtable: Memtable, file: ReadableFile, end: int, check: Check) -> None:
+def _replay_in_chunks(
+    memtable: Memtable, file: ReadableFile, end: int, check: Check, first_bytes: int
+) -> None:
     needed = log_format.RECORD_HEAD_BYTES  # for the next record, as far as is known
+    most = max(CHUNK_BYTES, file.read_ahead_bytes)
+    chunk = first_bytes or most
     while (start := memtable.log_bytes) + needed <= end:
-        data = file.read(start, min(start + max(needed, CHUNK_BYTES, file.read_ahead_bytes), end))
+        data = file.read(start, min(start + max(needed, chunk), end))
         if check:
             check()
         apply_records(memtable, data, file.path)
         rest = memoryview(data)[memtable.log_bytes - start :]
         if (needed := log_format.record_bytes(rest)) <= len(rest):
             return  # the next record is all there, and is not sound
+        chunk = min(CHUNK_GROWTH * chunk, most)
 
 
 @twin

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from lsmkv._twins import hot_methods
 from lsmkv.codec.hashing import Buffer
-from lsmkv.fs import Folder, WritableFile
+from lsmkv.fs import Folder, WritableLog
 from lsmkv.memtable.memtable import Memtable
 from lsmkv.wal import format as log_format
 from lsmkv.wal.format import HEADER_BYTES, Position
@@ -20,7 +20,7 @@ from lsmkv.wal.write_batch import WriteBatch
 
 @hot_methods
 class LogFile:
-    def __init__(self, number: int, file: WritableFile, length: int) -> None:
+    def __init__(self, number: int, file: WritableLog, length: int) -> None:
         self.number, self.file, self.length = number, file, length
         self.synced_bytes = 0
 
@@ -35,9 +35,8 @@ class LogFile:
 class WriteAheadLog:
     """Appends need the write lock, and syncs the sync lock. So one can go on beside the other."""
 
-    def __init__(self, folder: Folder, may_preallocate: bool) -> None:
+    def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._create = folder.create_log if may_preallocate else folder.create
         self._files: dict[int, LogFile] = {}  # by number
         self._active: LogFile | None = None  # the one that takes appends
         self._durable = Position(0, 0)
@@ -66,7 +65,7 @@ class WriteAheadLog:
         """Go on in a new file. Its header says how many bytes of the previous file count."""
         self.end_file(previous_bytes)
         self._files.pop(number, None)  # from a try that failed: Windows replaces no open file
-        file = self._create(log_format.log_name(number))
+        file = self._folder.create_log(log_format.log_name(number))
         file.append(log_format.header(number, previous_bytes))
         self._files[number] = self._active = LogFile(number, file, HEADER_BYTES)
 
@@ -132,10 +131,13 @@ class WriteAheadLog:
 
     # For a log that other processes append to as well
 
-    def resume(self, memtables: Sequence[Memtable], torn_bytes: int) -> None:
-        """Stand at the end of the files of these memtables, wherever others have left them."""
+    def resume(self, memtables: Sequence[Memtable], is_sealed: bool) -> None:
+        """Stand at the end of the files of these memtables, wherever others have left them.
+
+        A sealed file takes no more appends. The writer will see that, and start a new one.
+        """
         newest = memtables[0]
-        if self.ends_at(newest.number, newest.log_bytes + torn_bytes):
+        if self.ends_at(newest.number, newest.log_bytes) and not is_sealed:
             return
         self._active = None
         self.forget_before(memtables[-1].number)
@@ -143,14 +145,14 @@ class WriteAheadLog:
             with suppress(FileNotFoundError):  # it has been flushed just now
                 if memtable.has_log:
                     self._opened(memtable.number).length = memtable.log_bytes
-        if newest.has_log:
+        if newest.has_log and not is_sealed:
             active = self._opened(newest.number)
-            active.length += torn_bytes  # the writer will see that, and start a new file
+            active.file.seek(active.length)
             self._active = active
 
     def _opened(self, number: int) -> LogFile:
         if (file := self._files.get(number)) is None:
-            file = LogFile(number, self._folder.append_to(log_format.log_name(number)), 0)
+            file = LogFile(number, self._folder.open_log(log_format.log_name(number)), 0)
             self._files[number] = file
         return file
 

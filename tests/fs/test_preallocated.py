@@ -16,6 +16,7 @@ from lsmkv.cli import main
 from lsmkv.fs import LocalFolder, preallocated
 from lsmkv.fs.preallocated import MOST_AHEAD_BYTES, SMALL_BYTES, PreallocatedFile
 from lsmkv.maintenance import logs
+from lsmkv.sharing.state import Word
 from lsmkv.wal import reader as log_reader
 from lsmkv.wal.format import RECORD_HEAD_BYTES
 
@@ -62,7 +63,7 @@ def test_the_file_holds_what_was_appended_and_then_only_zeros(path, monkeypatch)
 
 
 @pytest.mark.parametrize("options", [{}, {"mmap": False}, {"shared": True}], ids=str)
-def test_most_puts_make_no_system_call_unless_mapping_is_off_or_the_log_is_shared(path, options):
+def test_most_puts_make_no_system_call_unless_mapping_is_off(path, options):
     def write_calls():
         with open("/proc/thread-self/io") as counters:
             return int(dict(line.split(": ") for line in counters)["syscw"])
@@ -71,8 +72,8 @@ def test_most_puts_make_no_system_call_unless_mapping_is_off_or_the_log_is_share
         before = write_calls()
         for key in range(1000):
             db[key] = VALUE
-        each = 3 if "shared" in options and not lsmkv.compiled else 1  # two are for a counter
-        assert write_calls() - before in ([1000 * each] if options else [0, 1])
+        each = ("mmap" in options) + 2 * ("shared" in options and not lsmkv.compiled)  # a counter
+        assert write_calls() - before - 1000 * each in ([0] if "mmap" in options else [0, 1])
 
 
 def test_a_kill_loses_no_put(path):
@@ -210,3 +211,47 @@ def test_ctrl_c_at_each_place_of_growing_the_log_loses_nothing(path):
                 assert dict(reader) == dict(db)
             db.flush()
     assert chosen > 10
+
+
+def test_shared_writers_with_and_without_a_mapping_take_turns(path):
+    handles = [lsmkv.open(path / "db", shared=True, mmap=each) for each in (True, False, True)]
+    rng, model = random.Random(0), {}
+    for key in range(3000):
+        if not key or rng.random() < 0.3:
+            db = rng.choice(handles)
+        db[key] = model[key] = rng.randbytes(rng.choice([100] * 50 + [20_000, 600_000]))
+        if rng.random() < 0.01:
+            db.sync()
+    shutil.copytree(path / "db", path / "crashed")
+    with lsmkv.open(path / "crashed") as recovered:
+        assert all(dict(each) == model for each in [recovered, *handles])
+    for each in handles:
+        each.close()
+
+
+def test_shared_writers_write_the_zeros_once(path):
+    with filled(path, shared=True) as first, lsmkv.open(path / "db", shared=True) as second:
+        for key in range(20_000):
+            (first, second)[key // 100 % 2][key] = VALUE
+        data = log_of(path / "db").read_bytes()
+    assert len(data) - len(data.rstrip(b"\0")) <= MOST_AHEAD_BYTES + 20_000
+
+
+@pytest.mark.parametrize("gap", [0, 40], ids=["its start", "its end"])
+def test_a_shared_log_takes_no_record_after_a_part_of_one(path, gap):
+    """A writer that is killed in a copy leaves the file's size as it was."""
+    with filled(path, shared=True, background=False) as db:
+        other = lsmkv.open(path / "db", shared=True, background=False)
+        other["before"] = 1
+        log, state = log_of(path / "db"), db._engine._coordinator._state
+        state.begin(Word.APPEND)
+        with open(log, "r+b") as file:
+            file.seek(other._engine.version().memtable.log_bytes + gap)
+            file.write(b"part of a record")
+        torn = log.read_bytes()
+        assert db["before"] == 1
+        db._engine._coordinator.poll()  # so that the next writer finds no append under way
+        other["after"] = 2
+        assert db["after"] == 2 and (not log.exists() or log.read_bytes() == torn)
+        assert max((path / "db").glob("*.wal")) != log
+        other.close()

@@ -52,7 +52,7 @@ def test_a_forked_child_lets_go_of_the_tables_that_it_inherited(join):
 
 @pytest.mark.posix("fork")
 def test_reads_do_not_go_through_a_dead_writers_record_again_and_again(join, file_reads):
-    db = join(memtable_bytes=32 << 20)
+    db = join(memtable_bytes=32 << 20, mmap=False)  # so that each record is one `write`
     db["small"] = 1
 
     def die_in_a_put():

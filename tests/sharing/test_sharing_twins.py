@@ -38,7 +38,8 @@ def test_a_put_and_a_read_leave_the_same_counters(open_in_memory, memory_path, t
         def note():
             follower = second._coordinator._follower
             rows = catch_up(second._coordinator, second._versions).memtable.sequence
-            seen.append((state.words[Word.APPEND], follower.appends, follower.torn_bytes, rows))
+            words = state.words[Word.APPEND], state.words[Word.SEALED_LOG]
+            seen.append((*words, follower.appends, rows))
 
         for turn, engine in enumerate([first, second, first, first, second, first]):
             engine.check_may_write()

@@ -39,7 +39,13 @@ class Disk(folder.Disk):
 
 class Folder(folder.Folder):
     def create_log(self, name):
-        writer = self.create(name)
-        if int(name.split(".")[0]) % 2 == 0:
-            writer.ahead_bytes = AHEAD_BYTES
-        return writer
+        return grown_ahead(super().create_log(name))
+
+    def open_log(self, name):
+        return grown_ahead(super().open_log(name))
+
+
+def grown_ahead(writer):
+    if int(writer.name.split(".")[0]) % 2 == 0:
+        writer.ahead_bytes = AHEAD_BYTES
+    return writer

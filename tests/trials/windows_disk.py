@@ -66,6 +66,10 @@ class Folder(disk.Folder):
         self._refuse_if_barred(name)
         return self._used_by(name, super().append_to(name))
 
+    def open_log(self, name):
+        self._refuse_if_barred(name)
+        return self._used_by(name, super().open_log(name))
+
     def rename(self, old, new):
         self._refuse_if_open(old, new)
         super().rename(old, new)
