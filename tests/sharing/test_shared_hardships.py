@@ -97,6 +97,25 @@ def test_the_first_shared_open_reads_on_a_full_disk_and_joins_when_there_is_room
         assert list(db) == ["a", "b", "c"]
 
 
+def test_a_record_that_a_power_cut_cut_off_stays_lost_if_recovery_finds_the_disk_full():
+    """A new record in the gap before it would make it part of the log again."""
+    with Disk().mounted() as disk:
+        db, ends = lsmkv.open(PATH, background=False), []
+        for key in "abc":
+            db[key] = 1
+            ends.append(db._engine.version().memtable.log_bytes)
+        db._engine.abandon()
+        log = disk.open_folder(PATH)._file("000001.wal")
+        log.data = log.data[: ends[0]].ljust(ends[1], b"\0") + log.data[ends[1] :]
+        disk.watch = lambda call, name: (
+            "before" if (call, name[-4:]) == ("create", ".sst") else None
+        )
+        db = lsmkv.open(PATH, shared=True, background=False)
+        disk.watch = lambda call, name: None
+        db["d"] = 1
+        assert list(lsmkv.open(PATH, readonly=True)) == ["a", "d"]
+
+
 def test_a_handle_that_could_not_join_reads_while_another_is_stopped_in_open():
     with Disk().mounted() as disk:
         with lsmkv.open(PATH, background=False) as db:
