@@ -15,6 +15,7 @@ CALLS = {"KW_NAMES", "PRECALL", "CALL", "CALL_KW"}
 LOADS_A_CONSTANT = {"LOAD_CONST", "LOAD_SMALL_INT"}
 ASSIGNS_INTO = {"STORE_ATTR", "DELETE_ATTR", "COPY"}  # the last for `+=`
 ENVIRONMENT = {"environ", "environb", "getenv", "getenvb"}
+COMMAND_LINE = {"argv", "parse_args", "parse_known_args", "getopt", "docopt"}
 
 
 class Global(NamedTuple):

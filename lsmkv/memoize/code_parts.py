@@ -8,7 +8,16 @@ from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from lsmkv.memoize.bytecode import ENVIRONMENT, Attribute, Global, Import, Text, Variable, names_in
+from lsmkv.memoize.bytecode import (
+    COMMAND_LINE,
+    ENVIRONMENT,
+    Attribute,
+    Global,
+    Import,
+    Text,
+    Variable,
+    names_in,
+)
 from lsmkv.memoize.context import Context, Parts, StandIn
 from lsmkv.memoize.homes import IMMUTABLE_TYPE, is_found_as, module_of, names_of
 
@@ -81,12 +90,16 @@ def _named_by(function: FunctionType, ignored: frozenset[str], context: Context)
     context.leads.spaces |= {id(each): each for each in (names, package) if each}
     attributes = [each.name for each in used if isinstance(each, Attribute)]
     texts = [str(each.value) for each in used if isinstance(each, Text)]
+    if not COMMAND_LINE.isdisjoint([*attributes, *function.__code__.co_names]):
+        yield from command_line_parts(ignored)
     built_in = getattr(function, "__builtins__", {})
     for name in used:
         if isinstance(name, Import):
             yield from _imported(name, attributes, names.get("__package__"), ignored, context)
         elif isinstance(name, Variable):
-            yield from environment_parts(name.name) if ENVIRONMENT.isdisjoint(ignored) else ()
+            yield from (
+                environment_parts(name.name, context) if ENVIRONMENT.isdisjoint(ignored) else ()
+            )
         elif isinstance(name, Text):
             context.leads.hear([name.value])
         elif isinstance(name, Attribute):
@@ -119,7 +132,7 @@ def _followed(name: Global, value: Any, ignored: frozenset[str], context: Contex
     if ignored.isdisjoint(attributes):
         yield from _data_at(value, attributes)
     if value is os.getenv and last != "getenv":  # under another name, so no `Variable` shows it
-        yield from environment_parts(None)
+        yield from environment_parts(None, context)
 
 
 def _may_use(module: Any, members: list[str], ignored: frozenset[str], context: Context) -> None:
@@ -129,14 +142,19 @@ def _may_use(module: Any, members: list[str], ignored: frozenset[str], context: 
 
 
 def _data_at(module: Any, attributes: list[str]) -> Parts:
-    """A library's number or text, such as `sys.platform`, counts by value. So does `sys.argv`."""
+    """A library's number or text, such as `sys.platform`, counts by value."""
     for attribute in attributes:
         module = names_of(module).get(attribute)
-        if type(module) in (bool, int, float, str, bytes) or module is sys.argv:
+        if type(module) in (bool, int, float, str, bytes):
             yield module
 
 
-def environment_parts(name: str | None) -> Parts:
+def command_line_parts(ignored: frozenset[str]) -> Parts:
+    yield from () if "argv" in ignored else ("command line", *sys.argv[1:])
+
+
+def environment_parts(name: str | None, context: Context) -> Parts:
+    context.leads.hear([os.environ.get(name or "")])  # it may name a module of settings
     yield from ("environment", sorted(os.environ.items()) if name is None else os.environ.get(name))
 
 
@@ -153,7 +171,6 @@ def _imported(
         if name not in context.homes:
             for member in sorted({"", *statement.members, *attributes} - ignored):
                 context.uses(name, member)
-                yield from _data_at(sys, [member]) if name == "sys" else ()
             return
         module = __import__(name, fromlist=statement.members)
     except (Exception, SystemExit) as error:  # the function may expect that, or not get there

@@ -78,6 +78,16 @@ def is_own_file(module: str, homes: Homes) -> bool:
     return (module == "__main__" or "__file__" in names or "__path__" in names) and module in homes
 
 
+def own_at(path: str, homes: Homes) -> list[Any]:
+    """What a string such as "shop.auth.Backend" or "conf:Prod" names in a module of the user's."""
+    first, *rest = path.replace(":", ".").split(".")
+    if first not in ("__main__", "__mp_main__") or rest:
+        with suppress(KeyError):
+            found = reduce(lambda at, name: names_of(at)[name], rest, sys.modules[first])
+            return [found] if is_own_file(first, homes) else []
+    return []
+
+
 def _is_library(package: str) -> bool:
     place = _place_of(package)
     is_standard = package in sys.stdlib_module_names or package.startswith("_sysconfigdata")

@@ -6,22 +6,33 @@ a helper, with the values that it names and the steps that gave those their valu
 """
 
 import ast
+import os
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lsmkv.memoize.bytecode import ENVIRONMENT
-from lsmkv.memoize.code_parts import environment_parts
+from lsmkv.memoize.code_parts import command_line_parts, environment_parts
 from lsmkv.memoize.context import Context, Namespace, Parts
 from lsmkv.memoize.description import Description
-from lsmkv.memoize.homes import is_own_code, names_of
+from lsmkv.memoize.homes import is_own_code, names_of, own_at
 from lsmkv.memoize.installed import releases_of
 from lsmkv.memoize.libraries import PASSING, home_of
 from lsmkv.memoize.routes import PLAIN, Libraries, Path, along
 from lsmkv.memoize.sources import EDITED, IMPORTS
 from lsmkv.memoize.steps import InProgress, Program, Scope
 
+READ_THE_COMMAND_LINE = {
+    "click",
+    "typer",
+    "fire",
+    "cyclopts",
+    "absl",
+    "hydra",
+    "pytest",
+    "unittest",
+}
 CHANGES_ITS_ARGUMENT = {"setattr", "delattr", "next"}
 CHANGES = ast.Call, ast.AugAssign, *IMPORTS
 NAMES = ast.Name, ast.Attribute
@@ -30,21 +41,46 @@ PASS_ON = ast.Expr, ast.Call, ast.keyword, ast.JoinedStr, ast.FormattedValue  # 
 
 def set_up_of(used: set[str], outer: Context) -> bytes:
     """A digest. It is described apart, so that the libraries of helpers are not the function's."""
-    context = Context(outer.homes, outer.store, outer.ignored)
-    description = Description(context)
+    context, program = Context(outer.homes, outer.store, outer.ignored), Program(outer.homes)
     libraries = Libraries(outer.leads.libraries, used, outer.homes)
-    description.add(*map(releases_of, sorted(outer.leads.libraries)))
-    scopes = [each for each in Program(outer.homes).scopes() if each.module not in context.ignored]
+    scopes = [each for each in program.scopes() if each.module not in context.ignored]
     scopes = [each for each in scopes if _may_have_run(each, libraries)]
+    description = Description(context)
+    description.add(*map(releases_of, sorted(outer.leads.libraries)), *_start_of_worker(libraries))
     description.add_parts(part for each in scopes for part in _parts(each, libraries, context))
+    if not program.imported.isdisjoint(READ_THE_COMMAND_LINE):
+        description.add_parts(_choice_of_callbacks(scopes, libraries, context))
+    description.add_globals()
+    description.add_parts(_named_in_strings(context))
+    description.add_globals()
     for scope in scopes:
         if scope.doubt and _may_hide_set_up(scope, libraries):
             outer.doubts[scope.module] = f"the set-up in {scope.module!r}, {scope.doubt}"
-    description.add(*_start_of_worker(libraries))
-    description.add_globals()
     # Set-up code that loads a pickle or a plugin is reading a file, which does not count.
     outer.doubts |= {name: it for name, it in context.doubts.items() if "by a string" not in it}
     return description.digest()
+
+
+def _choice_of_callbacks(scopes: list[Scope], libraries: Libraries, context: Context) -> Parts:
+    """Which commands or fixtures have run, and with what, follows from these."""
+    callbacks = [each for each in scopes if each.head]
+    if any(_sets_up(each, libraries) for each in callbacks):
+        yield from command_line_parts(context.ignored)
+        for scope in callbacks:
+            yield from _step_parts(scope.head, scope, libraries, context)
+
+
+def _named_in_strings(context: Context) -> Parts:
+    """As by `config.from_object("conf.Prod")`, or an option's `envvar="SEED"`."""
+    for text in sorted({each for each in context.leads.texts if type(each) is str}):
+        if text.isidentifier() and text in os.environ and text not in context.ignored:
+            yield from (text, *environment_parts(text, context))
+        for value in own_at(text, context.homes) if text not in context.ignored else ():
+            yield from context.named(text, value)
+
+
+def _sets_up(scope: Scope, libraries: Libraries) -> bool:
+    return any(each for step in scope.steps for each in _set_up_in(step, scope.names, libraries))
 
 
 def _may_have_run(scope: Scope, libraries: Libraries) -> bool:
@@ -56,7 +92,7 @@ def _may_hide_set_up(scope: Scope, libraries: Libraries) -> bool:
     """Its steps are not known, so all that shows is which libraries it has at hand."""
     if libraries.keep_state and scope.doubt == EDITED:
         return True
-    if any(each for step in scope.steps for each in _set_up_in(step, scope.names, libraries)):
+    if _sets_up(scope, libraries):
         return True
     names = (name for name in [*scope.names] if name[:2] != "__")
     return libraries.keep_state and any(libraries.are_behind((it,), scope.names) for it in names)
@@ -81,15 +117,22 @@ def _parts(scope: Scope, libraries: Libraries, context: Context) -> Parts:
         filled = (type(scope.names.get(name)) in PLAIN for name in needed & outline.changed)
         is_needed = not needed.isdisjoint(outline.bound) or any(filled)
         for node in [step] if is_needed else _set_up_in(step, scope.names, libraries):
-            if (text := ast.dump(node)) in imports:  # to import again does nothing
-                continue
-            imports |= {text} if isinstance(node, IMPORTS) else set()
-            yield from (scope.module, text, *_read_by(node, libraries, context))
-            for path in _paths(node):
-                if context.ignored.isdisjoint(path):
-                    needed.add(path[0])
-                    for value in _value_of(path, scope.names, libraries):
-                        yield from context.named(path[0], value)
+            if isinstance(node, IMPORTS):
+                if (text := ast.dump(node)) in imports:  # to import again does nothing
+                    continue
+                imports.add(text)
+            yield from _step_parts(node, scope, libraries, context)
+            needed.update(path[0] for path in _paths(node) if context.ignored.isdisjoint(path))
+
+
+def _step_parts(step: Any, scope: Scope, libraries: Libraries, context: Context) -> Parts:
+    """Its text, and all that it names."""
+    yield from (scope.module, ast.dump(step), *_read_by(step, libraries, context))
+    context.leads.hear(each.value for each in ast.walk(step) if isinstance(each, ast.Constant))
+    for path in _paths(step):
+        if context.ignored.isdisjoint(path):
+            for value in _value_of(path, scope.names, libraries):
+                yield from context.named(path[0], value)
 
 
 def _read_by(step: ast.AST, libraries: Libraries, context: Context) -> Parts:
@@ -100,7 +143,7 @@ def _read_by(step: ast.AST, libraries: Libraries, context: Context) -> Parts:
             source, *keys = [*ast.iter_child_nodes(node)]
             if any(ENVIRONMENT.intersection(path) - context.ignored for path in _paths(source)):
                 is_constant = keys and isinstance(keys[0], ast.Constant)
-                yield from environment_parts(str(keys[0].value) if is_constant else None)  # type: ignore[attr-defined]
+                yield from environment_parts(str(keys[0].value) if is_constant else None, context)  # type: ignore[attr-defined]
 
 
 def _packages_in(node: ast.AST) -> list[str]:

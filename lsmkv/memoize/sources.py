@@ -22,6 +22,7 @@ EDITED, UNREADABLE = "which was edited while the program ran", "which has no sou
 
 class Function(NamedTuple):
     body: list[ast.stmt]
+    head: ast.FunctionDef  # with no body
     given_to: list[ast.expr]  # its decorators, and the bases of its class
 
 
@@ -95,7 +96,8 @@ def _parsed(text: str | bytes) -> Source:
     imported, functions = _words_of_imports(tree), {}
     for node, bases in [*_functions_in(tree)]:
         first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
-        functions[first_line], node.body = Function(node.body, node.decorator_list + bases), []
+        functions[first_line] = Function(node.body, node, node.decorator_list + bases)
+        node.body = []
     return Source(tree.body, functions, imported)
 
 

@@ -29,6 +29,7 @@ class Scope(NamedTuple):
     names: Namespace
     steps: list[ast.AST]
     doubt: str = ""
+    head: ast.AST | None = None  # a callback's decorators and parameters
     given_to: list[ast.expr] | None = None  # it counts only if one of these is a library's
 
 
@@ -50,7 +51,8 @@ class Program:
             for names in spaces
             if _name_on_path(names) in homes and not self._is_other_test(names)
         }
-        self._imported = set[str]().union(*(it.imported for _, it in self._modules.values()))
+        self.imported = set[str]().union(*(it.imported for _, it in self._modules.values()))
+        self.imported |= {"pytest" for names, _ in self._modules.values() if _is_test(names)}
         self._mains = [*self._main_frames()]
 
     def scopes(self) -> Iterator[Scope]:
@@ -69,15 +71,19 @@ class Program:
 
     def _callbacks(self, names: Namespace, source: Source) -> Iterator[Scope]:
         """Functions that a library may call, as a server does views. They may have run whole."""
-        is_imported = _name_in(names).rpartition(".")[2] in {*self._imported, "__main__"}
-        has_hooks = not (is_imported or _is_test(names) or _top_frame(names, self._stack))
+        # In a module that a library has loaded, it may find any function by its name.
+        is_imported = _name_in(names).rpartition(".")[2] in {*self.imported, "__main__"}
+        has_hooks = _is_test(names) or not (is_imported or _top_frame(names, self._stack))
         running, mains = (
             {each.f_code.co_firstlineno for each in frames if each.f_globals is names}
             for frames in (filter(_is_in_function, self._stack), self._mains)
         )
-        for line, (body, given_to) in source.functions.items():
-            if line not in mains and ((is_sure := has_hooks or line in running) or given_to):
-                yield Scope(_name_in(names), names, [*body], "", None if is_sure else given_to)
+        for line, (body, head, given_to) in source.functions.items():
+            is_sure = line in running or (has_hooks and not head.name.startswith("test"))
+            if line not in mains and (is_sure or given_to):
+                yield Scope(
+                    _name_in(names), names, [*body], "", head, None if is_sure else given_to
+                )
 
     def _main_frames(self) -> Iterator[FrameType]:
         """`main()` and what it calls, whose variables count too."""
@@ -104,7 +110,8 @@ class Program:
         names, source = self._modules[id(frame.f_globals)]
         if not _is_in_function(frame):
             return source.body if frame is _top_frame(names, self._stack) else []
-        return source.functions.get(frame.f_code.co_firstlineno, ([], []))[0]
+        function = source.functions.get(frame.f_code.co_firstlineno)
+        return function.body if function else []
 
     def _run_by(self, frame: FrameType) -> Iterator[ast.AST]:
         """The statements before the call that it is in, and that call or its finished parts."""

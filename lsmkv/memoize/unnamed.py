@@ -10,14 +10,14 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from pickletools import genops
 from types import FunctionType
 from typing import Any
 
 from lsmkv.memoize.context import FINDS_CODE, Context, Leads, Namespace
 from lsmkv.memoize.description import Description
-from lsmkv.memoize.homes import Homes, is_own_class, is_own_file, module_of, names_of
+from lsmkv.memoize.homes import Homes, is_own_class, is_own_file, module_of, names_of, own_at
 from lsmkv.memoize.libraries import HOSTS, Survey, surveys_of
 from lsmkv.memoize.setup import set_up_of
 
@@ -152,13 +152,10 @@ def _held(survey: Survey, context: Context) -> Found:
         is_code = issubclass(type(value), type | FunctionType)
         if (name := (value if is_code else type(value)).__name__) not in context.ignored:
             yield (place, name), value
-    for path in survey.paths - {"__main__", "__mp_main__"}:
-        first, *rest = path.replace(":", ".").split(".")
-        if first in sys.modules and is_own_file(first, context.homes):
-            with suppress(KeyError):
-                value = reduce(lambda at, name: names_of(at)[name], rest, sys.modules[first])
-                name = (first, *rest)[-1]
-                yield from () if name in context.ignored else [((path, name), value)]
+    for path in survey.paths:
+        for value in own_at(path, context.homes):
+            if (name := WORD.findall(path)[-1]) not in context.ignored:
+                yield (path, name), value
 
 
 def _order(found: tuple[tuple[str, ...], Any]) -> tuple[str, ...]:

@@ -91,7 +91,7 @@ class Versions:
         if self.is_named:
             return Version(b"", {}, unnamed.Reach(Leads()))
         description = self._describe_function(adopts=False)
-        description.add(self._at_decoration)
+        description.add(self._at_decoration, sys.getrecursionlimit(), sys.get_int_max_str_digits())
         description.context.uses("builtins")
         version = self._finished(description, {}, set())
         self._modules = set(sys.modules)

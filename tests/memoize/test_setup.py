@@ -104,6 +104,9 @@ SET_UPS = {
         sibling="import lib\ndef ready(): lib.configure($)",
     )
     | {"site-packages/outer.py": SERVER},
+    "settings that are named by a string": after(
+        "lib.configure(lib.find('sibling.Prod').k)", sibling="class Prod: k = $"
+    ),
     "an import alone": after("import outer.v$")
     | {f"site-packages/outer/v{k}.py": f"import lib\nlib.configure({k})" for k in (2, 3)},
     "a release of the library": installed("lib"),
@@ -229,6 +232,14 @@ def check_runs(outputs):
     assert first != second and int(one) < int(two) and again == [first, two]
 
 
+PARSED = """import argparse
+def start():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("words", nargs=2)
+    random.seed(parser.parse_args().words[1])
+start()"""
+
+
 @pytest.mark.parametrize(
     ("set_up", "use"),
     [
@@ -238,6 +249,7 @@ def check_runs(outputs):
         ("from os import getenv as get", "get('K')"),
         ("", "os.environ['k'.upper()]"),
         ("", "sys.argv[2]"),
+        (PARSED, "random.random()"),
         ("random.seed(os.environ['K'])", "random.random()"),
     ],
 )
@@ -256,6 +268,73 @@ def test_a_variable_that_is_not_read_costs_no_miss(tmp_path):
     write(tmp_path, {"s.py": STANDARD.replace("SET_UP", "").replace("USE", use)})
     runs = [python(tmp_path / "s.py", tmp_path / "db", hash_seed=seed) for seed in (1, 2)]
     assert runs == ["True 1\n"] * 2
+
+
+GROUP = """
+import random, click, lsmkv
+@click.group()
+@click.option("--seed", envvar="SEED")
+def cli(seed): random.seed(seed)
+@cli.command()
+@click.argument("path")
+def go(path):
+    with lsmkv.open(path) as db:
+        print(db.memoize()(lambda: random.random())(), len(db))
+cli()
+"""
+
+
+@pytest.mark.parametrize("is_an_option", [True, False])
+def test_what_a_finished_command_was_given_counts(tmp_path, monkeypatch, is_an_option):
+    write(tmp_path, {"s.py": GROUP})
+
+    def run(value):
+        monkeypatch.setenv("SEED", "0" if is_an_option else value)
+        return python(tmp_path / "s.py", *["--seed", value] * is_an_option, "go", tmp_path / "db")
+
+    check_runs(map(run, "232"))
+
+
+TESTS = """
+import pathlib, random, pytest, lsmkv
+SET_UP
+def test_it(request):
+    with lsmkv.open(request.path.with_name("db")) as db:
+        result = db.memoize()(lambda: random.random())()
+        request.path.with_name("out").write_text(f"{result} {len(db)}")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        "def setup_module(): random.seed($)",
+        "@pytest.fixture(params=[$], autouse=True)\ndef seed(request): random.seed(request.param)",
+    ],
+)
+def test_the_hooks_and_fixtures_of_pytest_count(tmp_path, set_up):
+    def run(value):
+        write(tmp_path, {"test_it.py": TESTS.replace("SET_UP", set_up.replace("$", value))})
+        python("-m", "pytest", "-p", "no:cacheprovider", tmp_path)
+        return (tmp_path / "out").read_text()
+
+    check_runs(map(run, "232"))
+
+
+def test_the_limits_of_python_count(db):
+    def digits():
+        try:
+            return len(str(10**700))
+        except ValueError:
+            return 0
+
+    limit, before = sys.get_int_max_str_digits(), db.memoize()(digits)()
+    try:
+        sys.set_int_max_str_digits(640)
+        assert (before, db.memoize()(digits)()) == (701, 0)
+    finally:
+        sys.set_int_max_str_digits(limit)
 
 
 SEEDED = STANDARD.replace("SET_UP", "random.seed($)").replace("USE", "random.random()")
