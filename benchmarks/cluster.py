@@ -170,14 +170,14 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("job", nargs="?", choices=["time", "check"], default="time")
-    parser.add_argument("--millions", type=int, help="of pairs: 2 to time, and 10 to check")
+    parser.add_argument("--millions", type=float, help="of pairs: 2 to time, and 10 to check")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--kill", action="store_true")
     given = parser.parse_args()
     if reason := why_no_server():
         parser.error(reason)
     millions = given.millions or {"time": 2, "check": 10}[given.job]
-    partitions = millions * 1_000_000 // PARTITION_PAIRS
+    partitions = round(millions * 1_000_000 / PARTITION_PAIRS)
     with s3_server() as port:
         if given.job == "check":
             check(partitions, given.kill, storage_options(port))

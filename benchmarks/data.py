@@ -120,6 +120,14 @@ def sync_files(path):
         os.close(fd)
 
 
+def cache_files(path):
+    """Have the system read each file. Some machines drop idle pages, at random, in a long load."""
+    for entry in os.scandir(path):
+        with open(entry.path, "rb", buffering=0) as file:
+            while file.read(1 << 22):
+                pass
+
+
 def wait_for_rest():
     """Return when this process has used next to no CPU for a while: its compactions are done."""
     while True:

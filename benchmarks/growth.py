@@ -107,12 +107,18 @@ def a_snapshot_after_each_range(db, size):
         assert key not in snapshot and next(snapshot.scan(key))[0] == key + 1
 
 
-def large_keys(path, size):
+def written_for_keys(path, megabytes, key_bytes):
     before, noise = from_proc("io", "wchar"), random.Random(1).randbytes
     with lsmkv.open(path, memtable_bytes=4 << 20, background=False) as db:
-        for _ in range(size):
-            db[noise(MB // 2).hex()] = None
-    return (from_proc("io", "wchar") - before) / MB
+        for _ in range(megabytes * MB // key_bytes):
+            db[noise(key_bytes // 2).hex()] = None
+    return from_proc("io", "wchar") - before
+
+
+def large_keys(path, size):
+    """A deeper tree writes any keys more often. Small keys show that factor, which is taken out."""
+    large, small = (written_for_keys(path / str(each), size, each) for each in (MB, 1000))
+    return size * large / small
 
 
 def put_and_flush(path, megabytes):
@@ -166,7 +172,7 @@ CASES = {
         partial(timed, ranges_in_one_transaction),
     ),
     "a snapshot after each range delete": (400, "ms", partial(timed, a_snapshot_after_each_range)),
-    "keys of 1 MB": (20, "MB written", large_keys),
+    "keys of 1 MB": (20, "MB, scaled", large_keys),
     "one value of so many MB, put and flushed": (10, "MB at the peak", large_value),
     "recover values like sync marks": (300, "ms", partial(recovery, LIKE_A_SYNC_MARK, 0)),
     "recover other values": (300, "ms", partial(recovery, UNLIKE_A_SYNC_MARK, 0)),

@@ -70,6 +70,7 @@ def core(open_db, path, count):
         assert db.get(keys[0]) == values[0]
     data.wait_for_rest()
     costs["write amplification, at rest"] = (data.bytes_written() - dirtied) / user_bytes
+    data.cache_files(path)
     _read(results, db, keys)
     db.close()
     return results | costs
@@ -77,6 +78,7 @@ def core(open_db, path, count):
 
 def _read_as_left(open_db, path, keys):
     """A read-only handle cannot do the merges that `close` has left."""
+    data.cache_files(path)
     results, db = {}, open_db(path, readonly=True)
     present, absent = data.sample(keys, min(READS, len(keys))), random_keys(READS, seed=2)
     time_gets(results, "read-only: get, present", db, present, values_of(present))

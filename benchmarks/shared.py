@@ -16,6 +16,7 @@ import psutil
 from benchmarks import data, report
 
 PROCESSES, KEYS, STEP = 4, 100_000, 100
+SECONDS_OF_JOINING, SECONDS_OF_WRITING = 6, (3, 12)
 
 
 class Lsmkv:
@@ -173,23 +174,23 @@ def alone(arguments):
 
 def joining(arguments):
     def join_often(path):
-        time.sleep(1.5)
+        time.sleep(SECONDS_OF_JOINING / 4)
         for _ in range(20):
             started = time.perf_counter()
             db = Lsmkv(path)
             db.get(b"key")
             times.append(1000 * (time.perf_counter() - started))
             db.close()
-            time.sleep(0.05)
+            time.sleep(SECONDS_OF_JOINING / 120)
 
     times = []
-    race(Lsmkv, put, 6, arguments.folder, meanwhile=join_often)
+    race(Lsmkv, put, SECONDS_OF_JOINING, arguments.folder, meanwhile=join_often)
     middle, worst = statistics.median(times), max(times)
     print(f"\nOpen and one get beside {PROCESSES} writers: {middle:.0f} ms, at worst {worst:.0f}")
 
 
 def memory(arguments):
-    for seconds in 3, 12:
+    for seconds in SECONDS_OF_WRITING:
         reports = race(Lsmkv, put, seconds, arguments.folder, processes=16)
         puts, sizes = sum(done for done, *_ in reports), sorted(r[2] >> 20 for r in reports)
         print(f"\nPrivate MiB that each of 16 writers has gained, after {puts:,} puts: {sizes}")

@@ -98,7 +98,9 @@ def is_linearizable(histories):
 def record(path, file, seed, calls, done, everyone, perform, options):
     """A call is written down before it is made, and again after, so a kill loses none."""
     random = Random(seed)
-    options = random_options(random) | {"memtable_bytes": 4096} | options
+    options = (
+        random_options(random) | {"memtable_bytes": random.choice([4096, 4096, 64 << 10])} | options
+    )
     with lsmkv.open(path, shared=True, **options) as db, open(file, "wb", buffering=0) as notes:
         for number in range(calls):
             while number > min(each[0] for each in everyone) + MOST_AHEAD:
