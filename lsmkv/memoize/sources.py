@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from lsmkv.memoize.homes import names_of
 
 FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 IMPORTS = ast.Import, ast.ImportFrom
+MAGICS = {"run_line_magic", "run_cell_magic"}
 EDITED, UNREADABLE = "which was edited while the program ran", "which has no source file"
 
 
@@ -82,8 +82,12 @@ def _of_cells(cells: list[str]) -> Source:
     body = list[ast.stmt]()
     for statement in (each for cell in cells for each in _parsed(cell).body):
         call = getattr(statement, "value", None)
-        if isinstance(call, ast.Call) and getattr(call.func, "attr", "").endswith("_magic"):
-            body += _parsed(getattr(call.args[-1], "value", "")).body
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") in MAGICS:
+            body += [
+                it
+                for each in call.args[-1:]
+                for it in _parsed(str(getattr(each, "value", ""))).body
+            ]
         body.append(statement)
     return Source(body, {}, _words_of_imports(ast.Module(body, [])))
 
@@ -122,16 +126,22 @@ def _compiles_to(text: str | bytes, code: CodeType) -> bool:
 def _is_newer_than_its_import(names: Namespace) -> bool:
     """Python does not record when that was, so the start of the process stands for it."""
     with suppress(OSError, KeyError, TypeError):
-        return start_of_process() < os.path.getmtime(names["__file__"]) <= time.time()
+        return STARTED < os.path.getmtime(names["__file__"]) <= time.time()
     return False
 
 
-@cache
-def start_of_process() -> float:
+def _start_of_process() -> float:
     if sys.platform != "linux":
         import psutil
 
         return float(psutil.Process().create_time())
     # On Linux psutil is up to a second early, which would doubt each script that was just saved.
-    ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19]) + 1
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+    try:
+        status = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return time.time()
+    boot = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return boot + (int(status[19]) + 1) / os.sysconf("SC_CLK_TCK")
+
+
+STARTED = _start_of_process()  # now, since a forked child has its parent's modules

@@ -2,24 +2,28 @@
 
 import ast
 import sys
-import threading
 from collections.abc import Container, Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
-from traceback import walk_stack
-from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any, NamedTuple, cast
 
 from lsmkv.memoize.context import Namespace
+from lsmkv.memoize.frames import (
+    Position,
+    is_in_function,
+    is_run_for_user,
+    is_top,
+    name_in,
+    position_of,
+    running_code,
+    top_frame,
+    user_stack,
+)
 from lsmkv.memoize.homes import Homes, is_own_file, names_of, package_of
 from lsmkv.memoize.sources import FUNCTIONS, Source, source_of
 
-INSIDE = "lsmkv.", "contextlib"  # the modules whose frames lie between a call and its function
 LOOPS = ast.For, ast.AsyncFor, ast.While
 BRANCHES = ast.If, ast.IfExp, ast.BoolOp, ast.While, ast.Try, ast.TryStar, ast.Match
 IS_SCRIPT = ast.dump(ast.parse("__name__ == '__main__'", mode="eval").body)
-
-Position = tuple[int, int, int, int]
 
 
 class Scope(NamedTuple):
@@ -41,11 +45,11 @@ class Program:
     """The user's code, and how far the main thread and this one have got in it."""
 
     def __init__(self, homes: Homes) -> None:
-        self._stack = _stack()
+        self._stack = user_stack()
         spaces = [
             names_of(it) for name, it in sys.modules.copy().items() if is_own_file(name, homes)
         ]
-        spaces += [each.f_globals for each in self._stack if _is_run_for_user(each, homes)]
+        spaces += [each.f_globals for each in self._stack if is_run_for_user(each, homes)]
         self._modules = {
             id(names): (names, source_of(names, running_code(names)))
             for names in spaces
@@ -61,29 +65,27 @@ class Program:
             steps: Iterable[ast.AST] = (
                 it for it in source.body if is_script or not _for_script(it)
             )
-            if frame := _top_frame(names, self._stack):
+            if frame := top_frame(names, self._stack):
                 steps = self._run_by(frame)
-            yield Scope(_name_in(names), names, [*steps], source.doubt)
+            yield Scope(name_in(names), names, [*steps], source.doubt)
             yield from self._callbacks(names, source)
         for frame in self._mains:
             names = frame.f_globals | dict(frame.f_locals)
-            yield Scope(_name_in(frame.f_globals), names, [*self._run_by(frame)])
+            yield Scope(name_in(frame.f_globals), names, [*self._run_by(frame)])
 
     def _callbacks(self, names: Namespace, source: Source) -> Iterator[Scope]:
         """Functions that a library may call, as a server does views. They may have run whole."""
         # In a module that a library has loaded, it may find any function by its name.
-        is_imported = _name_in(names).rpartition(".")[2] in {*self.imported, "__main__"}
-        has_hooks = _is_test(names) or not (is_imported or _top_frame(names, self._stack))
+        is_imported = name_in(names).rpartition(".")[2] in {*self.imported, "__main__"}
+        has_hooks = _is_test(names) or not (is_imported or top_frame(names, self._stack))
         running, mains = (
             {each.f_code.co_firstlineno for each in frames if each.f_globals is names}
-            for frames in (filter(_is_in_function, self._stack), self._mains)
+            for frames in (filter(is_in_function, self._stack), self._mains)
         )
         for line, (body, head, given_to) in source.functions.items():
             is_sure = line in running or (has_hooks and not head.name.startswith("test"))
             if line not in mains and (is_sure or given_to):
-                yield Scope(
-                    _name_in(names), names, [*body], "", head, None if is_sure else given_to
-                )
+                yield Scope(name_in(names), names, [*body], "", head, None if is_sure else given_to)
 
     def _main_frames(self) -> Iterator[FrameType]:
         """`main()` and what it calls, whose variables count too."""
@@ -91,14 +93,14 @@ class Program:
         for frame in self._stack:
             if id(frame.f_globals) not in self._modules:
                 continue
-            if _is_top(frame):
+            if is_top(frame):
                 caller = frame
             elif caller and (frame.f_back is caller or self._calls(caller, frame)):
                 yield (caller := frame)
 
     def _calls(self, caller: FrameType, callee: FrameType) -> bool:
         """Through a library, as in `asyncio.run(main())`, or under a decorator such as Click's."""
-        first, last, *_ = _position(caller)
+        first, last, *_ = position_of(caller)
         return any(
             isinstance(node, ast.Call)
             and first <= node.lineno <= last
@@ -108,14 +110,14 @@ class Program:
 
     def _body_of(self, frame: FrameType) -> list[ast.stmt]:
         names, source = self._modules[id(frame.f_globals)]
-        if not _is_in_function(frame):
-            return source.body if frame is _top_frame(names, self._stack) else []
+        if not is_in_function(frame):
+            return source.body if frame is top_frame(names, self._stack) else []
         function = source.functions.get(frame.f_code.co_firstlineno)
         return function.body if function else []
 
     def _run_by(self, frame: FrameType) -> Iterator[ast.AST]:
         """The statements before the call that it is in, and that call or its finished parts."""
-        position = _position(frame)
+        position = position_of(frame)
         for statement in self._body_of(frame):
             yield from self._finished(statement, frame, position)
 
@@ -133,10 +135,7 @@ class Program:
                 yield node
                 return
             if isinstance(node, LOOPS) and self._may_have_gone_round(node, frame):
-                turn = [
-                    ast.Name(name, ast.Load()) for name in _bound_in(getattr(node, "target", node))
-                ]
-                yield ast.If(ast.Tuple([*turn], ast.Load()), [node], [])  # which turn counts too
+                yield _with_its_turn(node)
                 return
         for child in ast.iter_child_nodes(node):
             yield from self._finished(child, frame, position)
@@ -153,12 +152,12 @@ class Program:
     def _is_other_test(self, names: Namespace) -> bool:
         """pytest loads every test module, and no test should depend on which others were chosen."""
         is_running = any(frame.f_globals is names for frame in self._stack)
-        return _is_test(names) and not is_running and not _name_in(names).endswith("conftest")
+        return _is_test(names) and not is_running and not name_in(names).endswith("conftest")
 
 
 def _may_skip(body: list[ast.stmt], frame: FrameType, turning: Container[str]) -> bool:
     """Whether it may have missed this function before, when the names in `turning` differed."""
-    first, last, *_ = _position(frame)
+    first, last, *_ = position_of(frame)
     for node in _nodes_in(body):
         chooser = getattr(node, "iter", None)  # an inner loop may have been empty
         if getattr(chooser or node, "lineno", last + 1) > last:
@@ -167,73 +166,25 @@ def _may_skip(body: list[ast.stmt], frame: FrameType, turning: Container[str]) -
             return True
         if isinstance(node, ast.Call) and (node.end_lineno or 0) >= first:
             chooser = node.func
-        if isinstance(node, ast.Call) and isinstance(chooser, ast.Call):  # it may memoize anew
-            return True
+            if isinstance(chooser, ast.Call):  # it may memoize anew in each turn
+                return True
         if chooser and any(getattr(each, "id", "") in turning for each in ast.walk(chooser)):
             return True
     return False
+
+
+def _with_its_turn(loop: ast.AST) -> ast.AST:
+    """The loop as a step that also reads its own variables, so that their values count."""
+    turn: list[ast.expr] = [
+        ast.Name(it, ast.Load()) for it in _bound_in(getattr(loop, "target", loop))
+    ]
+    return ast.If(ast.Tuple(turn, ast.Load()), [cast(ast.stmt, loop)], [])
 
 
 def _bound_in(node: ast.AST) -> list[str]:
     nodes: list[Any] = [*ast.walk(node)]
     stored = {it.id for it in nodes if type(it) is ast.Name and type(it.ctx) is ast.Store}
     return sorted(stored | {it.name for it in nodes if isinstance(it, (*FUNCTIONS, ast.ClassDef))})
-
-
-def running_code(names: Namespace) -> CodeType | None:
-    """The module's own, if it has not finished."""
-    return frame.f_code if (frame := _top_frame(names, _stack())) else None
-
-
-def _position(frame: FrameType) -> Position:
-    """Its instruction's first and last lines and columns. Python may be told to keep no columns."""
-    first, last, start, end = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
-    return first or 0, last or sys.maxsize, start or 0, end or sys.maxsize
-
-
-def _stack() -> list[FrameType]:
-    """Of the main thread and of this one, outermost first, with none of lsmkv's."""
-    frames = [frame for frame, _ in walk_stack(sys._getframe(1))]
-    if (main := threading.main_thread().ident) != threading.get_ident():
-        with suppress(KeyError):  # it has ended
-            frames += [frame for frame, _ in walk_stack(sys._current_frames()[main or 0])]
-    return [each for each in reversed(frames) if not _name_in(each.f_globals).startswith(INSIDE)]
-
-
-def _top_frame(names: Namespace, stack: list[FrameType]) -> FrameType | None:
-    """The one that runs the module's file. A cell's or an `eval`'s has other line numbers."""
-    for frame in stack if "_ih" not in names else ():
-        if frame.f_globals is names and _is_top(frame):
-            is_typed = frame.f_code.co_filename.startswith("<")
-            return None if is_typed and "__file__" in names else frame
-    return None
-
-
-def _is_run_for_user(frame: FrameType, homes: Homes) -> bool:
-    """By `exec`, as a profiler runs a script. It may belong to no module."""
-    runner = _name_in(frame.f_back.f_globals) if frame.f_back else ""
-    return _is_top(frame) and (_name_in(frame.f_globals) == "__main__" or runner in homes)
-
-
-def _is_top(frame: FrameType) -> bool:
-    return frame.f_code.co_name == "<module>"
-
-
-def _is_in_function(frame: FrameType) -> bool:
-    return not frame.f_code.co_name.startswith("<")  # as a lambda's and a comprehension's do
-
-
-def _is_test(names: Namespace) -> bool:
-    return package_of(type(names.get("__loader__"))) == "_pytest"
-
-
-def _name_in(names: Namespace) -> str:
-    return str(names.get("__name__")).replace("__mp_main__", "__main__")
-
-
-def _name_on_path(names: Namespace) -> str:
-    """Under `python -m`, `__main__` may be a library."""
-    return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))
 
 
 def _nodes_in(body: list[ast.stmt]) -> Iterator[ast.AST]:
@@ -243,3 +194,12 @@ def _nodes_in(body: list[ast.stmt]) -> Iterator[ast.AST]:
 def _for_script(statement: ast.stmt) -> bool:
     is_plain_if = isinstance(statement, ast.If) and not statement.orelse
     return is_plain_if and ast.dump(statement.test) == IS_SCRIPT  # type: ignore[attr-defined]
+
+
+def _is_test(names: Namespace) -> bool:
+    return package_of(type(names.get("__loader__"))) == "_pytest"
+
+
+def _name_on_path(names: Namespace) -> str:
+    """Under `python -m`, `__main__` may be a library."""
+    return str(getattr(names.get("__spec__"), "name", None) or names.get("__name__"))

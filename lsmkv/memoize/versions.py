@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from lsmkv.memoize import unnamed
 from lsmkv.memoize.context import Context, Leads
 from lsmkv.memoize.description import Description, Places, digest_of
+from lsmkv.memoize.frames import INSIDE, running_code
 from lsmkv.memoize.homes import Homes, is_own_file, module_of
 from lsmkv.memoize.sources import source_of
-from lsmkv.memoize.steps import INSIDE, running_code
 
 MOST_VERSIONS = 1024  # that are remembered: a program may make classes without end
 

@@ -187,6 +187,21 @@ def test_nor_is_one_that_is_edited_before_memoize_is_imported(tmp_path):
     assert python(*command) != python(*command)
 
 
+@pytest.mark.posix("fork")
+def test_nor_is_one_that_is_edited_before_a_worker_is_forked(tmp_path):
+    script = """
+    import decimal, os, pathlib, sys, time, warnings, lsmkv, digits
+    warnings.simplefilter("ignore")
+    f = lsmkv.open(sys.argv[1], shared=True).memoize()(lambda: decimal.getcontext().prec)
+    path = pathlib.Path(__file__).with_name("digits.py")
+    path.write_text(path.read_text().replace("2", "3"))
+    time.sleep(0.03)
+    os.wait() if os.fork() else print(f())
+    """
+    write(tmp_path, {"s.py": script, "digits.py": "import decimal; decimal.getcontext().prec = 2"})
+    assert [python(tmp_path / "s.py", tmp_path / "db") for _ in range(2)] == ["2\n", "3\n"]
+
+
 STANDARD = """
 import abc, csv, decimal, json, logging, mimetypes, os, random, sqlite3, string, sys, lsmkv
 class Base(abc.ABC): pass
