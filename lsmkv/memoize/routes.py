@@ -132,7 +132,9 @@ class Libraries:
             members = [pair for cls in bases for pair in vars(cls).items()]
             return [each for name, each in members if name in RUN_UNNAMED or _is_method(name, each)]
         if is_own_class(kind, self.homes):
-            return [kind, *getattr(value, "__dict__", {}).values()]
+            with suppress(Exception):  # a proxy may have nothing to stand for yet
+                return [kind, *vars(value).values()]
+            return [kind]
         if issubclass(kind, ModuleType):
             return [*names_of(value).values()] if home_of(value) in self.homes else []
         return [getattr_static(value, "__wrapped__", None)]

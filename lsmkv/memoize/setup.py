@@ -27,7 +27,16 @@ COMMANDERS = {"click", "typer", "fire", "cyclopts", "absl", "hydra", "pytest", "
 
 
 def set_up_of(used: set[str], outer: Context) -> bytes:
-    """A digest. It is described apart, so that the libraries of helpers are not the function's."""
+    """A digest. The search meets all kinds of objects, and none may make the call fail."""
+    try:
+        return _digest_of_set_up(used, outer)
+    except Exception as error:
+        outer.doubts["set-up"] = f"the 'set-up' of its libraries, which raised {error!r}"
+        return b""
+
+
+def _digest_of_set_up(used: set[str], outer: Context) -> bytes:
+    """It is described apart, so that the libraries of helpers are not the function's."""
     context, program = Context(outer.homes, outer.store, outer.ignored), Program(outer.homes)
     libraries = Libraries(outer.leads.libraries, used, outer.homes)
     scopes = [each for each in program.scopes() if each.module not in context.ignored]

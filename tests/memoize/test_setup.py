@@ -107,6 +107,10 @@ SET_UPS = {
     "settings that are named by a string": after(
         "lib.configure(lib.find('sibling.Prod').k)", sibling="class Prod: k = $"
     ),
+    "a call beside a proxy that is not bound": after(
+        "class Proxy:\n    __dict__ = property(lambda _: 1 / 0)\n    def go(self): pass\n"
+        "proxy = Proxy()\nproxy.go()\nlib.configure($)"
+    ),
     "an import alone": after("import outer.v$")
     | {f"site-packages/outer/v{k}.py": f"import lib\nlib.configure({k})" for k in (2, 3)},
     "a release of the library": installed("lib"),
@@ -141,6 +145,14 @@ UNRELATED = {
 @pytest.mark.parametrize("what", SET_UPS)
 def test_an_edit_of_the_set_up_is_seen(what, tmp_path):
     check_edit(tmp_path, SET_UPS[what], "2", "3")
+
+
+def test_set_up_that_cannot_be_searched_makes_results_last_for_one_process(tmp_path):
+    odd = "class Odd(type):\n    __mro__ = property(lambda _: 1 / 0)\n"
+    files = after(odd + "class A(metaclass=Odd): pass\nA()\nlib.configure($)")
+    assert all(
+        "ZeroDivisionError" in it for it in check_edit(tmp_path, files, "2", "3", lasts=False)
+    )
 
 
 @pytest.mark.parametrize("what", UNRELATED)
