@@ -27,7 +27,7 @@ OUTSIDE |= {"pathlib", "shutil", "tempfile", "time", "thread", "argparse", "warn
 # Only an assignment sets one of these up, or a call with a name like `tzset` or `simplefilter`.
 QUIET = {each.lstrip("_") for each in STATELESS | OUTSIDE}
 SETTER = re.compile("^(un|tz)?set|^update|^pop|^pickle|putenv|chdir|filter|Config|Level|disable")
-READ_BY_ANY = {"os", "sys", "warnings", "locale", "unittest"}  # the last for `mock.patch`
+READ_FROM_C = {"os", "sys", "warnings", "locale"}  # so no import shows that they are used
 
 RUN_UNNAMED = {"__new__", "__init__", "__post_init__", "__call__", "__enter__", "__setitem__"}
 PLAIN = dict, list, set
@@ -53,7 +53,9 @@ class Libraries:
         """`used` has those that the function names, and all that those import."""
         self.homes, self._used = homes, used
         self.keep_state = any(each.lstrip("_") not in QUIET for each in named)
-        self._standard = {each.lstrip("_") for each in used} | READ_BY_ANY
+        self._standard = {each.lstrip("_") for each in used} | {"unittest"}  # for `mock.patch`
+        if self.keep_state or not self._standard.isdisjoint(("time", "datetime", "sre")):
+            self._standard |= READ_FROM_C
         self._dead_ends: dict[int, Any] = {}
 
     def include(self, module: str) -> bool:

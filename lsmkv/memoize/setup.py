@@ -15,7 +15,7 @@ from lsmkv.memoize.changes import outline_of, packages_in, paths_in, set_up_in
 from lsmkv.memoize.code_parts import command_line_parts, environment_parts
 from lsmkv.memoize.context import Context, Namespace, Parts
 from lsmkv.memoize.description import Description
-from lsmkv.memoize.homes import is_own_code, names_of, own_at
+from lsmkv.memoize.homes import is_own_code, module_of, names_of, own_at
 from lsmkv.memoize.installed import releases_of
 from lsmkv.memoize.libraries import PASSING, home_of
 from lsmkv.memoize.routes import PLAIN, Libraries, Path, along
@@ -52,8 +52,10 @@ def _digest_of_set_up(used: set[str], outer: Context) -> bytes:
     for scope in scopes:
         if scope.doubt and _may_hide_set_up(scope, libraries):
             outer.doubts[scope.module] = f"the set-up in {scope.module!r}, {scope.doubt}"
-    # Set-up code that loads a pickle or a plugin is reading a file, which does not count.
-    outer.doubts |= {name: it for name, it in context.doubts.items() if "by a string" not in it}
+    # The other doubts are of an object that a library made, so in a step that counts, and of code
+    # that is found by a string, which set-up reads from a file.
+    unknown = {name for name, kind in context.undescribed if not libraries.include(module_of(kind))}
+    outer.doubts |= {name: it for name, it in context.doubts.items() if name in unknown}
     return description.digest()
 
 
