@@ -155,12 +155,19 @@ def test_set_up_that_cannot_be_searched_makes_results_last_for_one_process(tmp_p
     )
 
 
-@pytest.mark.parametrize("is_used", [True, False])
-def test_state_in_c_counts_by_its_step_if_the_function_uses_its_library(tmp_path, is_used):
-    main = "import zlib, lib\nG = zlib.compressobj()\nG.compress(b'$')\n"
-    main += "def g(): lib.configure(G.copy().flush())\ng()\n"
-    main += f"result = memoize(lambda: {'zlib and ' * is_used}lib.setting())()"
-    check_edit(tmp_path, main, "2", "3", lasts=is_used)
+@pytest.mark.parametrize(
+    ("make", "read", "lasts"),
+    [
+        ("G = zlib.compressobj()\nG.compress(b'$')", "G.copy().flush()", True),
+        ("G = ctypes.pointer(ctypes.py_object($))", "G[0]", False),
+    ],
+)
+def test_state_in_c_counts_by_its_steps_if_the_function_uses_its_library(
+    tmp_path, make, read, lasts
+):
+    main = f"import ctypes, zlib, lib\n{make}\ndef g(): lib.configure({read})\ng()\n"
+    main += "result = memoize(lambda: zlib and lib.setting())()"
+    check_edit(tmp_path, main, "2", "3", lasts)
 
 
 @pytest.mark.parametrize("what", UNRELATED)
