@@ -83,4 +83,5 @@ def chart(rounds, title, path):
         axes.bar_label(axes.barh(names, times, color=colours), list(map(number, times)), padding=2)
         axes.set(title=label, xlim=(0, max(times) * 1.3), xticks=[], ylim=(len(names) - 0.4, -0.6))
         axes.spines[["top", "right", "bottom"]].set_visible(False)
+    path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, metadata={"Date": None, "Creator": None})

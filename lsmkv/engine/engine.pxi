@@ -22,8 +22,9 @@ cdef class HotEngine:
     cdef inline object value_of(self, bytes key, default, serializer):
         """`get`, and then `decode_value`."""
         cdef HotVersion version = self.current_version()
-        cdef bytes entry = live_entry(version, key, None)
-        return default if entry is None else decoded(slice_of(entry), version.blobs, serializer)
+        cdef Slice entry
+        owner = live_entry_in_place(version, key, None, &entry)
+        return default if owner is None else decoded(entry, version.blobs, serializer)
 
     def view(self):
         return self.new_view()

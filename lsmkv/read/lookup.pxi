@@ -28,17 +28,23 @@ cdef inline int count_use(HotVersion version, bytes key) except -1:
     return 0 if uses is None else uses.add_use(key)
 
 
-def find_in_place(HotVersion version not None, bytes key not None, now=None):
-    cdef Slice entry
+cdef inline object live_entry_in_place(HotVersion version, bytes key, now, Slice* entry):
+    """`live_entry` with no copy. The result is what keeps `entry` in memory, or None."""
     owner = ask_memtables(version, key)
     if owner is None:
-        owner = ask_runs(version, key, &entry)
+        owner = ask_runs(version, key, entry)
     if type(owner) is bytes:
-        entry = slice_of(<bytes>owner)
-    if owner is None or is_dead_at(entry, now):
+        entry[0] = slice_of(<bytes>owner)
+    if owner is None or is_dead_at(entry[0], now):
         return None
     count_use(version, key)
-    if type(owner) is bytes:
+    return owner
+
+
+def find_in_place(HotVersion version not None, bytes key not None, now=None):
+    cdef Slice entry
+    owner = live_entry_in_place(version, key, now, &entry)
+    if owner is None or type(owner) is bytes:
         return owner
     cdef size_t first = entry.data - (<Pinned>owner).memory.data
     return memoryview(<object>(<Pinned>owner).view.obj)[first : first + entry.size]

@@ -7,6 +7,23 @@ from lsmkv.errors import ClosedError
 cdef extern from "Python.h":
     tuple pair_of "PyTuple_Pack" (Py_ssize_t two, object key, object value)  # it clears no memory first
 
+# A pair that the caller has dropped is filled again, as `zip` does its own. To make and free one
+# is a fifth of a scan. From Python 3.14 a tuple keeps its hash, which only Python itself can reset.
+cdef extern from *:
+    """
+    static int refill_pair(PyObject *pair, PyObject *key, PyObject *value) {
+        if (PY_VERSION_HEX >= 0x030E0000 || pair == Py_None || Py_REFCNT(pair) != 1) return 0;
+        PyObject *old_key = PyTuple_GET_ITEM(pair, 0), *old_value = PyTuple_GET_ITEM(pair, 1);
+        PyTuple_SET_ITEM(pair, 0, Py_NewRef(key));
+        PyTuple_SET_ITEM(pair, 1, Py_NewRef(value));
+        if (!PyObject_GC_IsTracked(pair)) PyObject_GC_Track(pair);
+        Py_DECREF(old_key);
+        Py_DECREF(old_value);
+        return 1;
+    }
+    """
+    bint refill_pair(PyObject* pair, object key, object value)
+
 cdef enum:
     KEYS = 1
     VALUES = 2
@@ -16,7 +33,7 @@ cdef enum:
 
 @cython.final
 cdef class Scan:
-    cdef object merges, serializer, error, space
+    cdef object merges, serializer, error, space, last_pair
     cdef MergingIterator merge
     cdef HotStatus status
     cdef HotBlobs blobs
@@ -50,9 +67,9 @@ cdef class Scan:
                 if self.part == KEYS:
                     return self.decoded_key()
                 value = decoded(self.merge.entry, self.blobs, self.serializer)
-                return value if self.part == VALUES else pair_of(2, self.decoded_key(), value)
+                return value if self.part == VALUES else self.pair(self.decoded_key(), value)
         except BaseException as error:
-            self.merges = self.merge = self.blobs = None
+            self.let_go()
             self.error = USED["without_traceback"](error)
             raise
         finally:
@@ -78,7 +95,7 @@ cdef class Scan:
         """Let go of the tables that it sees, so that compaction can free their disk space."""
         self.error = ClosedError("the scan is closed")
         if not self.running:
-            self.merges = self.merge = self.blobs = None
+            self.let_go()
 
     def __enter__(self):
         return self
@@ -86,11 +103,20 @@ cdef class Scan:
     def __exit__(self, *_):
         self.close()
 
+    cdef inline object pair(self, key, value):
+        if not refill_pair(<PyObject*>self.last_pair, key, value):
+            self.last_pair = pair_of(2, key, value)
+        return self.last_pair
+
+    cdef int let_go(self) except -1:
+        self.merges = self.merge = self.blobs = self.last_pair = None
+        return 0
+
     cdef inline int begin(self) except -1:
         if self.running:  # the row that is being decoded must stay where it is
             raise ValueError("this scan is already running")
         if not self.status.can_read:
-            self.merges = self.merge = self.blobs = None
+            self.let_go()
             (<object>self.status).check_readable()
         if self.error is not None:
             raise self.error
@@ -112,7 +138,8 @@ cdef class Scan:
             elif self.head_bytes == 0 or self.is_in_space(self.merge.key):
                 self.left -= 1
                 return True
-        self.merges, self.merge, self.blobs, self.left = None, None, None, 0
+        self.let_go()
+        self.left = 0
         return False
 
     cdef inline bint is_in_space(self, Slice key) except -1:

@@ -169,3 +169,23 @@ def test_a_damaged_value_is_never_handed_out_as_a_buffer(open_store, tmp_path, b
     table.write_bytes(table.read_bytes().replace(b"needle", b"noodle"))
     with pytest.raises(lsmkv.CorruptionError):
         open_store(readonly=True).get_buffer("a")
+
+
+def test_a_pair_never_changes_while_it_is_held_and_has_its_own_hash(db):
+    rows = [(key, str(key)) for key in range(100)]
+    db.update(rows)
+    scan, held = db.scan(), []
+    for row in rows:
+        if row[0] % 3:
+            assert hash(next(scan)) == hash(row)
+        else:
+            held.append(next(scan))
+    assert held == rows[::3]
+
+
+def test_the_collector_sees_a_cycle_through_a_pair(db):
+    db.update({1: 1, 2: []})
+    scan = db.scan()
+    next(scan)
+    gc.collect()  # which stops watching a tuple of numbers
+    assert gc.is_tracked(next(scan))
