@@ -79,10 +79,16 @@ def timed(results, name, operations):
 
 
 def time_gets(results, name, db, keys, expected):
-    get = db.get
-    with timed(results, name, len(keys)):
-        found = [get(key) for key in keys]
-    assert found == expected, f"{name}: wrong answer"
+    """A chunk at a time. To keep every answer would time the system's search for fresh memory."""
+    get, taken = db.get, 0
+    gc.freeze()
+    for first in range(0, len(keys), CHUNK):
+        chunk = keys[first : first + CHUNK]
+        started = time.perf_counter_ns()
+        found = [get(key) for key in chunk]
+        taken += time.perf_counter_ns() - started
+        assert found == expected[first : first + CHUNK], f"{name}: wrong answer"
+    results[f"{name} (ns)"] = taken / len(keys)
 
 
 def check_rows(rows, first=b""):
