@@ -5,7 +5,15 @@ import subprocess
 import sys
 
 from benchmarks import data
-from benchmarks.data import put_batches, put_each, random_keys, time_gets, timed, values_of
+from benchmarks.data import (
+    put_batches,
+    put_each,
+    random_keys,
+    time_chunks,
+    time_gets,
+    timed,
+    values_of,
+)
 from benchmarks.jobs import check_kept, time_writes
 
 
@@ -100,10 +108,7 @@ def _time_reads(results, where, db, keys, value):
     expected = [value] * len(keys)
     for _ in range(2):  # the first round checks the blocks, and the second counts
         time_gets(results, f"get, {where}", db, keys, expected)
-        with timed(results, f"get_many, a key {where}", len(keys)):
-            found = db.get_many(keys)
-        assert found == expected
-        del found
+        time_chunks(results, f"get_many, a key {where}", db.get_many, keys, expected)
 
 
 _USE = "import {0}\nwith {0}.{1}(sys.argv[1]) as db: db['key'] = 1"

@@ -79,13 +79,18 @@ def timed(results, name, operations):
 
 
 def time_gets(results, name, db, keys, expected):
-    """A chunk at a time. To keep every answer would time the system's search for fresh memory."""
-    get, taken = db.get, 0
+    get = db.get
+    time_chunks(results, name, lambda chunk: [get(key) for key in chunk], keys, expected)
+
+
+def time_chunks(results, name, look_up, keys, expected):
+    """To keep every answer would time the system's search for fresh memory."""
+    taken = 0
     gc.freeze()
     for first in range(0, len(keys), CHUNK):
         chunk = keys[first : first + CHUNK]
         started = time.perf_counter_ns()
-        found = [get(key) for key in chunk]
+        found = look_up(chunk)
         taken += time.perf_counter_ns() - started
         assert found == expected[first : first + CHUNK], f"{name}: wrong answer"
     results[f"{name} (ns)"] = taken / len(keys)
