@@ -159,13 +159,13 @@ def test_set_up_that_cannot_be_searched_makes_results_last_for_one_process(tmp_p
     ("make", "read", "lasts"),
     [
         ("G = zlib.compressobj()\nG.compress(b'$')", "G.copy().flush()", True),
-        ("G = ctypes.pointer(ctypes.py_object($))", "G[0]", False),
+        ("G = (n for n in [$, 0])", "next(G)", False),
     ],
 )
 def test_state_in_c_counts_by_its_steps_if_the_function_uses_its_library(
     tmp_path, make, read, lasts
 ):
-    main = f"import ctypes, zlib, lib\n{make}\ndef g(): lib.configure({read})\ng()\n"
+    main = f"import zlib, lib\n{make}\ndef g(): lib.configure({read})\ng()\n"
     main += "result = memoize(lambda: zlib and lib.setting())()"
     check_edit(tmp_path, main, "2", "3", lasts)
 
