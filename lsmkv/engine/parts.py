@@ -29,7 +29,6 @@ class Parts:
         files = TableFiles(folder, self.cache, coordinator, options.user_filter)
         watchers = events.note_edit, UseFile(folder, status).follow
         self.versions = versions = VersionSet(status, coordinator, files, *watchers)
-        # Other processes find the end of a log by its size, so a shared one is not preallocated.
         self.log = log = WriteAheadLog(folder)
         self.planner = planner = Planner(options.policy)
         self.scheduler = scheduler = Scheduler(status, coordinator, log, versions, planner, events)

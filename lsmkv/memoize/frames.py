@@ -15,9 +15,9 @@ INSIDE = "lsmkv.", "contextlib"  # the modules whose frames lie between a call a
 Position = tuple[int, int, int, int]
 
 
-def running_code(names: Namespace) -> CodeType | None:
+def running_code(names: Namespace, stack: list[FrameType]) -> CodeType | None:
     """The module's own, if it has not finished."""
-    return frame.f_code if (frame := top_frame(names, user_stack())) else None
+    return frame.f_code if (frame := top_frame(names, stack)) else None
 
 
 def position_of(frame: FrameType) -> Position:

@@ -51,7 +51,7 @@ class Program:
         ]
         spaces += [each.f_globals for each in self._stack if is_run_for_user(each, homes)]
         self._modules = {
-            id(names): (names, source_of(names, running_code(names)))
+            id(names): (names, source_of(names, running_code(names, self._stack)))
             for names in spaces
             if _name_on_path(names) in homes and not self._is_other_test(names)
         }
@@ -76,7 +76,8 @@ class Program:
     def _callbacks(self, names: Namespace, source: Source) -> Iterator[Scope]:
         """Functions that a library may call, as a server does views. They may have run whole."""
         # In a module that a library has loaded, it may find any function by its name.
-        is_imported = name_in(names).rpartition(".")[2] in {*self.imported, "__main__"}
+        last_word = name_in(names).rpartition(".")[2]
+        is_imported = last_word == "__main__" or last_word in self.imported
         has_hooks = _is_test(names) or not (is_imported or top_frame(names, self._stack))
         running, mains = (
             {each.f_code.co_firstlineno for each in frames if each.f_globals is names}

@@ -154,7 +154,7 @@ def _held(survey: Survey, context: Context) -> Found:
             yield (place, name), value
     for path in survey.paths:
         for value in own_at(path, context.homes):
-            if (name := WORD.findall(path)[-1]) not in context.ignored:
+            if (name := re.split("[.:]", path)[-1]) not in context.ignored:
                 yield (path, name), value
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from lsmkv.memoize import unnamed
 from lsmkv.memoize.context import Context, Leads
 from lsmkv.memoize.description import Description, Places, digest_of
-from lsmkv.memoize.frames import INSIDE, running_code
+from lsmkv.memoize.frames import INSIDE, running_code, user_stack
 from lsmkv.memoize.homes import Homes, is_own_file, module_of
 from lsmkv.memoize.sources import source_of
 
@@ -75,7 +75,7 @@ class Versions:
         self._secret = secrets.token_bytes()
         self._has_warned = False
         script = vars(sys.modules["__main__"])
-        source_of(script, running_code(script))  # now, as it may be edited before the first call
+        source_of(script, running_code(script, user_stack()))  # now, as it may be edited later
         self._at_decoration = b"" if is_named else self._describe_function(adopts=True).digest()
 
     def __getstate__(self) -> dict[str, Any]:
