@@ -4,7 +4,8 @@ decorator.py is the place to start. A result's key holds digests of descriptions
 (calls.py) and of the function (versions.py). Both use the one walk of description.py.
 
 A function also depends on what it does not name. unnamed.py finds the user's code that libraries
-can reach, and setup.py the statements that gave libraries their state.
+can reach, and setup.py the statements that gave libraries their state. process.py has the
+environment.
 """
 
 from lsmkv.memoize.decorator import memoizer

@@ -1,20 +1,21 @@
 """What a function's bytecode says about the names that it uses."""
 
 import dis
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, groupby, takewhile
 from types import CodeType
 from typing import NamedTuple
 
 LOADS_A_GLOBAL = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 LOADS_AN_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
+LOADS_BY_NAME = LOADS_A_GLOBAL | LOADS_AN_ATTRIBUTE | {"IMPORT_FROM"}
 PADDING = {"EXTENDED_ARG", "PUSH_NULL", "NOP"}
 TAKES_NAMES = {"CALL_KW", "IMPORT_NAME"}  # the constant before it holds keywords or members
 CALLS = {"KW_NAMES", "PRECALL", "CALL", "CALL_KW"}
 LOADS_A_CONSTANT = {"LOAD_CONST", "LOAD_SMALL_INT"}
 ASSIGNS_INTO = {"STORE_ATTR", "DELETE_ATTR", "COPY"}  # the last for `+=`
-ENVIRONMENT = {"environ", "environb", "getenv", "getenvb"}
+ENVIRONMENT = {"environ", "environb", "getenv", "getenvb", "expandvars"}
 COMMAND_LINE = {"argv", "parse_args", "parse_known_args", "getopt", "docopt"}
 
 
@@ -104,6 +105,43 @@ def _key_in(after: list[dis.Instruction]) -> str | None:
     return str(after[0].argval) if is_item or is_argument else None
 
 
+def reads(code: CodeType, name: str) -> bool:
+    return any(_loads_of(code, name))
+
+
+def calls(code: CodeType, name: str) -> bool:
+    """With more than `self`, which holds no name. To read such an attribute is not to call it."""
+    return any(
+        (step.opname != "LOAD_ATTR" or "NULL" in step.argrepr or before.opname == "LOAD_GLOBAL")
+        and not (first.argval == "self" and rest[0].opname in CALLS)
+        for before, step, first, *rest in _loads_of(code, name)
+    )
+
+
+def takes_whole(code: CodeType, name: str) -> bool:
+    """Whether it does more with that table than look a constant up in it."""
+    return any(not _key_in([*dropwhile(_is_attribute, it[2:])]) for it in _loads_of(code, name))
+
+
+def passes_parameter_to(code: CodeType, name: str) -> bool:
+    """Whether the first argument is a parameter, or a variable that was made from one."""
+    given = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} - {"self", "cls"}
+    for _, line in groupby(_steps(code), lambda step: step.positions and step.positions.lineno):
+        steps = [step for step in line if step.opcode in dis.haslocal]
+        if any(_uses(step, given) for step in steps):
+            given |= {name for step in steps for name in _variables_of(step)} - {"self", "cls"}
+    firsts = (it[2] for it in _loads_of(code, name) if it[3:] and not _is_attribute(it[3]))
+    return any(step.opcode in dis.haslocal and _uses(step, given) for step in firsts)
+
+
+def _loads_of(code: CodeType, name: str) -> Iterator[list[dis.Instruction]]:
+    """Each with one step before it, and four after."""
+    steps = _steps(code)
+    for at, step in enumerate(steps):
+        if step.argval == name and step.opname in LOADS_BY_NAME:
+            yield steps[at - 1 : at + 5]
+
+
 def passes_args_on(code: CodeType, callee: str) -> bool:
     """Whether it takes `*args` and no other position, and calls only `callee(*args, ...)`."""
     steps, args = _steps(code), code.co_varnames[code.co_kwonlyargcount :][:1]
@@ -121,9 +159,13 @@ def passes_args_on(code: CodeType, callee: str) -> bool:
     )
 
 
-def _uses(step: dis.Instruction, names: tuple[str, ...]) -> bool:
-    used = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-    return any(name in used for name in names)
+def _uses(step: dis.Instruction, names: Container[str]) -> bool:
+    return any(name in names for name in _variables_of(step))
+
+
+def _variables_of(step: dis.Instruction) -> tuple[str, ...]:
+    """From Python 3.13, one step may have two."""
+    return step.argval if isinstance(step.argval, tuple) else (step.argval,)
 
 
 def _steps(code: CodeType) -> list[dis.Instruction]:

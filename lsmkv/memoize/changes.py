@@ -20,15 +20,15 @@ PASS_ON = ast.Expr, ast.Call, ast.keyword, ast.JoinedStr, ast.FormattedValue  # 
 def set_up_in(node: ast.AST, names: Namespace, libraries: Libraries) -> Iterator[ast.AST]:
     """The whole step, if any of it reaches a library. Of a `print` or the like, only that part."""
     changes = outline_of(node).changes
-    if any(_reaches(each, names, libraries) for each in changes):
-        if isinstance(node, PASS_ON) and not (node in changes and _reaches(node, names, libraries)):
+    if any(reaches(each, names, libraries) for each in changes):
+        if isinstance(node, PASS_ON) and not (node in changes and reaches(node, names, libraries)):
             for child in ast.iter_child_nodes(node):
                 yield from set_up_in(child, names, libraries)
         else:
             yield node
 
 
-def _reaches(change: Any, names: Namespace, libraries: Libraries) -> bool:
+def reaches(change: Any, names: Namespace, libraries: Libraries) -> bool:
     """Whether that import, call or assignment may change a library."""
     if isinstance(change, IMPORTS):  # a plugin needs no more than that
         return any(map(libraries.include, packages_in(change)))
@@ -37,19 +37,23 @@ def _reaches(change: Any, names: Namespace, libraries: Libraries) -> bool:
     if any(libraries.are_set_by(path, names, not is_call) for path in paths[:1]):
         return True
     if is_call:
-        is_helper = any(_is_helper(path, names, libraries) for path in paths)
-        if is_helper and isinstance(change, InProgress):  # what it has run is a scope of its own
+        calls_helper = any(is_helper(path, names, libraries) for path in paths)
+        if calls_helper and isinstance(change, InProgress):  # what it has run is a scope of its own
             return False
-        if is_helper or getattr(change.func, "id", None) in CHANGES_ITS_ARGUMENT:
+        if calls_helper or getattr(change.func, "id", None) in CHANGES_ITS_ARGUMENT:
             paths = [*paths_in(change)]
         elif not isinstance(change, InProgress):  # it may call a helper, as a thread does
-            arguments = [each.value for each in change.keywords] + change.args
-            given = [path for it in arguments if isinstance(it, NAMES) for path in paths_in(it)]
-            paths += [path for path in given if _is_helper(path, names, libraries)]
+            paths += [path for path in given_to(change) if is_helper(path, names, libraries)]
     return any(libraries.are_behind(path, names) for path in paths)
 
 
-def _is_helper(path: Path, names: Namespace, libraries: Libraries) -> bool:
+def given_to(call: ast.Call) -> list[Path]:
+    """The arguments that are bare names."""
+    arguments = [each.value for each in call.keywords] + call.args
+    return [path for each in arguments if isinstance(each, NAMES) for path in paths_in(each)]
+
+
+def is_helper(path: Path, names: Namespace, libraries: Libraries) -> bool:
     return any(is_own_code(each, libraries.homes) for each in along(path, names)[-1:])
 
 

@@ -1,6 +1,7 @@
 """What functions, classes and modules are made of."""
 
 import os
+import re
 import sys
 from functools import partial
 from importlib import import_module
@@ -20,6 +21,7 @@ from lsmkv.memoize.bytecode import (
 )
 from lsmkv.memoize.context import Context, Parts, StandIn
 from lsmkv.memoize.homes import IMMUTABLE_TYPE, is_found_as, module_of, names_of
+from lsmkv.memoize.process import command_line_parts, environment, values_of
 
 # Python's own notes in a class or a module: places, and caches that fill as the program runs.
 NOTES = {"__module__", "__dict__", "__weakref__", "__firstlineno__", "__static_attributes__"}
@@ -103,8 +105,7 @@ def _named_by(function: FunctionType, ignored: frozenset[str], context: Context)
         elif isinstance(name, Text):
             context.leads.hear([name.value])
         elif isinstance(name, Attribute):
-            if not name.is_literal or name.name == "__subclasses__":
-                context.leads.attributes.add(name.name)
+            context.leads.use(f".{name.name}", name.is_literal)
         elif (first := name.path[0]) in names:
             yield from _followed(name, names[first], ignored, context)
             if len(name.path) == 1 and first not in ignored:  # as in `getattr(sys, "modules")`
@@ -131,7 +132,8 @@ def _followed(name: Global, value: Any, ignored: frozenset[str], context: Contex
     _may_use(value, attributes, ignored, context)
     if ignored.isdisjoint(attributes):
         yield from _data_at(value, attributes)
-    if value is os.getenv and last != "getenv":  # under another name, so no `Variable` shows it
+    is_reader = value is os.getenv or value is os.path.expandvars
+    if is_reader and last not in ENVIRONMENT:  # under another name, so no `Variable` shows it
         yield from environment_parts(None, context)
 
 
@@ -149,13 +151,14 @@ def _data_at(module: Any, attributes: list[str]) -> Parts:
             yield module
 
 
-def command_line_parts(ignored: frozenset[str]) -> Parts:
-    yield from () if "argv" in ignored else ("command line", *sys.argv[1:])
-
-
-def environment_parts(name: str | None, context: Context) -> Parts:
-    context.leads.hear([os.environ.get(name or "")])  # it may name a module of settings
-    yield from ("environment", sorted(os.environ.items()) if name is None else os.environ.get(name))
+def environment_parts(text: str | None, context: Context) -> Parts:
+    """Of the variable with that name, of those in a text for `expandvars`, or with None of all."""
+    if text is None:
+        yield from ("environment", repr(environment(context.ignored)))
+        return
+    for name in sorted({text, *re.findall(r"[$%]\{?(\w+)", text)} - context.ignored):
+        context.leads.hear([os.environ.get(name)])  # it may name a module of settings
+        yield from ("variable", *values_of(name))
 
 
 def _imported(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from lsmkv.memoize.homes import Homes
+from lsmkv.memoize.lookups import Lookups
 
 # What a value is made of: a word for its kind, and then the values that it holds.
 Parts: TypeAlias = Iterator[Any]
@@ -38,7 +39,16 @@ class Leads:
     libraries: set[str] = field(default_factory=set)
     spaces: dict[int, Namespace] = field(default_factory=dict)  # of the user's functions, by id
     texts: list[str | bytes] = field(default_factory=list)
-    attributes: set[str] = field(default_factory=set)  # but for those called with constants alone
+
+    # Libraries' functions, as "numpy.bmat", and attributes, as ".query".
+    members: set[str] = field(default_factory=set)
+    with_any_name: set[str] = field(default_factory=set)  # those that may get more than constants
+    lookups: Lookups = field(default_factory=Lookups)  # of the libraries
+
+    def use(self, member: str, is_literal: bool = False) -> None:
+        self.members.add(member)
+        if not is_literal:
+            self.with_any_name.add(member)
 
     def hear(self, values: Iterable[Any]) -> None:
         self.texts += [each for each in values if type(each) is str or type(each) is bytes]
@@ -82,6 +92,7 @@ class Context:
         if module in self.homes:
             return
         self.leads.libraries.add(package := module.partition(".")[0])
+        self.leads.use(f".{name.rpartition('.')[2]}" if "." in name else f"{package}.{name}")
         if name in FINDS_CODE.get(package.lstrip("_"), ()) or name == "import_string":
             self.doubts[name] = f"the code that {name!r} finds by a string"
 

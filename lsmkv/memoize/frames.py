@@ -45,9 +45,9 @@ def top_frame(names: Namespace, stack: list[FrameType]) -> FrameType | None:
 
 
 def is_run_for_user(frame: FrameType, homes: Homes) -> bool:
-    """By `exec`, as a profiler runs a script. It may belong to no module."""
+    """It may belong to no module: a profiler runs a script by `exec`, and joblib sends copies."""
     runner = name_in(frame.f_back.f_globals) if frame.f_back else ""
-    return is_top(frame) and (name_in(frame.f_globals) == "__main__" or runner in homes)
+    return name_in(frame.f_globals) == "__main__" or (is_top(frame) and runner in homes)
 
 
 def is_top(frame: FrameType) -> bool:

@@ -15,10 +15,11 @@ from contextvars import ContextVar
 from functools import cache, partial, partialmethod
 from itertools import repeat
 from operator import is_
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from lsmkv.memoize.homes import Homes, is_found_as, is_own_code, module_of, names_of, package_of
+from lsmkv.memoize.lookups import lookups_of
 
 # These run the user's code, and are not called by it.
 HOSTS = {"lsmkv", "pytest", "_pytest", "IPython", "ipykernel"}
@@ -50,6 +51,15 @@ class Survey:
         self.bases = [each for each in self._objects if asks and issubclass(type(each), type)]
         self._variables = [each for each in self._objects if type(each) is ContextVar]
         self._snapshot = self._references(modules)
+        self.lookups = lookups_of(package, self._own_code())
+
+    def _own_code(self) -> list[CodeType]:
+        """What the standard library looks up is known, and is listed in context.py."""
+        if self._package in sys.stdlib_module_names:
+            return []
+        functions = (each for each in self._objects if type(each) is FunctionType)
+        own = (each for each in functions if place_of(each).partition(".")[0] == self._package)
+        return [*{id(each.__code__): each.__code__ for each in own}.values()]
 
     def is_current(self, modules: dict[str, Any]) -> bool:
         now = self._references(modules)
@@ -172,6 +182,11 @@ def home_of(value: Any) -> str:
     if issubclass(kind := type(value), ModuleType):
         return str(names_of(value).get("__name__"))
     return module_of(value if issubclass(kind, type | FunctionType | BuiltinFunctionType) else kind)
+
+
+def place_of(value: Any) -> str:
+    """A function's is where its code is. Its `__module__` may be that of what it wraps."""
+    return str(value.__globals__.get("__name__")) if type(value) is FunctionType else home_of(value)
 
 
 def _label(value: Any) -> str:

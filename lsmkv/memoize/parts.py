@@ -87,10 +87,10 @@ def _object_parts(value: Any, context: Context) -> Parts:
     except Exception:  # classes refuse with all kinds of errors
         context.undescribed.append((context.variable, kind))
         state = ["undescribed", *_what_shows(value)]
-        if not (context.is_in_handle or _is_handle(kind) or _shows_all(value)):
+        if not (context.is_in_handle or is_handle(kind) or _shows_all(value)):
             context.doubts[context.variable] = f"the {kind.__name__} in {context.variable!r}"
     outer = context.is_in_handle
-    context.is_in_handle = not is_own_class(kind, context.homes) and (outer or _is_handle(kind))
+    context.is_in_handle = not is_own_class(kind, context.homes) and (outer or is_handle(kind))
     yield from state
     context.is_in_handle = outer
 
@@ -239,14 +239,14 @@ def _what_shows(value: Any) -> Parts:
             yield name, object.__getattribute__(value, name)
     with suppress(Exception):
         yield value.get() if type(value) is ContextVar else type(value).hexdigest(value)
-    if _is_handle(type(value)):  # a connection's row factory counts, and its cursors do not
+    if is_handle(type(value)):  # a connection's row factory counts, and its cursors do not
         hooks = (each for each in gc.get_referents(value) if not hasattr(each, "cache_info"))
         yield from filter(callable, hooks)
     elif _keeps_its_parts_in_c(value):
         yield from gc.get_referents(value)
 
 
-def _is_handle(kind: type) -> bool:
+def is_handle(kind: type) -> bool:
     """Its state is the world's, which a result must not depend on, so its type is enough."""
     if kind in (types.GeneratorType, types.AsyncGeneratorType, types.CoroutineType):
         return False

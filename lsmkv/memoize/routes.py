@@ -3,6 +3,7 @@
 import builtins
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from inspect import getattr_static
@@ -14,7 +15,7 @@ from lsmkv.memoize.bytecode import Global, Import, names_in
 from lsmkv.memoize.context import Namespace
 from lsmkv.memoize.description import ATOMS
 from lsmkv.memoize.homes import Homes, is_own_class, is_own_code, names_of
-from lsmkv.memoize.libraries import PASSING, home_of, is_held
+from lsmkv.memoize.libraries import PASSING, home_of, is_held, place_of
 
 # Their functions keep no state, and their objects count by value.
 STATELESS = {"builtins", "math", "cmath", "statistics", "fractions", "datetime", "re", "string"}
@@ -93,20 +94,22 @@ class Libraries:
         """Whether code that uses that name may reach one. A name that is gone may have."""
         if path[0] not in names:
             return self.keep_state and not hasattr(builtins, path[0])
-        seen = dict[int, Any]()
-        queue = self._ends(path, names)
-        for value in queue:
-            if (
-                type(value) not in ATOMS
-                and id(value) not in seen
-                and id(value) not in self._dead_ends
-            ):
-                if value is SETS or self.own(value):
-                    return True
-                seen[id(value)] = value
-                queue += self._next_to(value)
-        self._dead_ends |= seen
+        seen = list[Any]()
+        for value in self.behind(path, names):
+            if value is SETS or self.own(value):
+                return True
+            seen.append(value)
+        self._dead_ends |= {id(each): each for each in seen}
         return False
+
+    def behind(self, path: Path, names: Namespace) -> Iterator[Any]:
+        """What code that uses that name may reach, but for what is known to lead to no library."""
+        seen, queue = set[int](), self._ends(path, names)
+        for value in queue:
+            if not (type(value) in ATOMS or id(value) in seen or id(value) in self._dead_ends):
+                seen.add(id(value))
+                yield value
+                queue += self._next_to(value)
 
     def _ends(self, path: Path, names: Namespace) -> list[Any]:
         """A memoized function is a dead end, since a hit repeats none of its side effects."""
@@ -158,8 +161,3 @@ class Libraries:
 
 def _is_method(name: str, member: Any) -> bool:
     return name[:2] != "__" and type(member) in (FunctionType, staticmethod, classmethod)
-
-
-def place_of(value: Any) -> str:
-    """A function's is where its code is. Its `__module__` may be that of what it wraps."""
-    return str(value.__globals__.get("__name__")) if type(value) is FunctionType else home_of(value)

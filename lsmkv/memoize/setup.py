@@ -8,19 +8,24 @@ a helper, with the values that it names and the steps that gave those their valu
 import ast
 import os
 import sys
+from collections.abc import Iterable
+from types import FunctionType
 from typing import Any
 
 from lsmkv.memoize.bytecode import ENVIRONMENT
 from lsmkv.memoize.changes import outline_of, packages_in, paths_in, set_up_in
-from lsmkv.memoize.code_parts import command_line_parts, environment_parts
+from lsmkv.memoize.code_parts import environment_parts
 from lsmkv.memoize.context import Context, Namespace, Parts
 from lsmkv.memoize.description import Description
+from lsmkv.memoize.effects import effects_in, hands_over, parameters_of
 from lsmkv.memoize.homes import is_own_code, module_of, names_of, own_at
 from lsmkv.memoize.installed import releases_of
-from lsmkv.memoize.libraries import PASSING, home_of
+from lsmkv.memoize.libraries import PASSING, home_of, place_of
+from lsmkv.memoize.parts import is_handle
+from lsmkv.memoize.process import command_line_parts, read_by_libraries
 from lsmkv.memoize.routes import PLAIN, Libraries, Path, along
 from lsmkv.memoize.sources import EDITED, IMPORTS
-from lsmkv.memoize.steps import Program, Scope
+from lsmkv.memoize.steps import InProgress, Program, Scope
 
 # These choose among the user's functions by the command line, and hand its words to them.
 COMMANDERS = {"click", "typer", "fire", "cyclopts", "absl", "hydra", "pytest", "unittest"}
@@ -43,12 +48,20 @@ def _digest_of_set_up(used: set[str], outer: Context) -> bytes:
     scopes = [each for each in scopes if _may_have_run(each, libraries)]
     description = Description(context)
     description.add(*map(releases_of, sorted(outer.leads.libraries)), *_start_of_worker(libraries))
-    description.add_parts(part for each in scopes for part in _parts(each, libraries, context))
+    given = read_by_libraries(outer.leads.libraries, not libraries.keep_state, context.ignored)
+    description.add(repr([*given]))  # as one text, whose words name nothing
+    description.add_parts(
+        part for each in scopes for part in _parts(each, program, libraries, context)
+    )
+    if _may_have_done_jobs(program, libraries):
+        description.add(program.digest(outer))
     if not program.imported.isdisjoint(COMMANDERS):
         description.add_parts(_choice_of_callbacks(scopes, libraries, context))
     description.add_globals()
     description.add_parts(_named_in_strings(context))
     description.add_globals()
+    if outer.leads.lookups.in_command_line & (outer.leads.members | context.leads.members):
+        description.add_parts(command_line_parts(context.ignored))
     for scope in scopes:
         if scope.doubt and _may_hide_set_up(scope, libraries):
             outer.doubts[scope.module] = f"the set-up in {scope.module!r}, {scope.doubt}"
@@ -64,6 +77,7 @@ def _choice_of_callbacks(scopes: list[Scope], libraries: Libraries, context: Con
     callbacks = [each for each in scopes if each.head]
     if any(_sets_up(each, libraries) for each in callbacks):
         yield from command_line_parts(context.ignored)
+        yield from environment_parts("PYTEST_CURRENT_TEST", context)  # with its parameters' ids
         for scope in callbacks:
             yield from _step_parts(scope.head, scope, libraries, context)
 
@@ -102,21 +116,49 @@ def _start_of_worker(libraries: Libraries) -> list[Any]:
     """A spawned process does not run the step that gave it its target, or its initializer."""
     process = getattr(sys.modules.get("multiprocessing.process"), "_current_process", None)
     given = [getattr(process, "_target", None), *getattr(process, "_args", ())]
-    given = [each for each in given if home_of(each).partition(".")[0] not in PASSING]
+    given = [each for each in given if not _is_passing(each)]
     helpers = [each for each in given if is_own_code(each, libraries.homes)]
     if libraries.are_behind(("helpers",), {"helpers": helpers}):
         return [given, getattr(process, "_kwargs", None)]
     return []
 
 
-def _parts(scope: Scope, libraries: Libraries, context: Context) -> Parts:
+def _is_passing(value: Any) -> bool:
+    return home_of(value).partition(".")[0] in PASSING
+
+
+def _is_pool(value: Any) -> bool:
+    return _is_passing(value) and is_handle(type(value))
+
+
+def _may_have_done_jobs(program: Program, libraries: Libraries) -> bool:
+    """A worker process keeps no trace of the jobs that it has finished, or of their arguments."""
+    if not getattr(sys.modules.get("multiprocessing.process"), "_parent_process", None):
+        return False
+    jobs = (job for step, names in program.bodies() for job in hands_over(step, names, libraries))
+    return not all(map(program.is_in_first_run, jobs))
+
+
+def _counting(
+    step: ast.AST, scope: Scope, program: Program, libraries: Libraries
+) -> Iterable[ast.AST]:
+    """Those of its parts that are set-up."""
+    jobs = hands_over(step, scope.names, libraries) if isinstance(step, InProgress) else ()
+    if not all(map(program.is_in_first_run, jobs)):
+        return [step]
+    if scope.running:
+        return effects_in(step, scope.running, scope.names, libraries)
+    return set_up_in(step, scope.names, libraries)
+
+
+def _parts(scope: Scope, program: Program, libraries: Libraries, context: Context) -> Parts:
     """Last step first, so that it is known which names the later ones need."""
     needed, imports = set[str](), set[str]()
     for step in reversed(scope.steps):
         outline = outline_of(step)
         filled = (type(scope.names.get(name)) in PLAIN for name in needed & outline.changed)
         is_needed = not needed.isdisjoint(outline.bound) or any(filled)
-        for node in [step] if is_needed else set_up_in(step, scope.names, libraries):
+        for node in [step] if is_needed else _counting(step, scope, program, libraries):
             if isinstance(node, IMPORTS):
                 if (text := ast.dump(node)) in imports:  # to import again does nothing
                     continue
@@ -132,8 +174,17 @@ def _step_parts(step: Any, scope: Scope, libraries: Libraries, context: Context)
     context.leads.hear(each for each in constants if each != scope.module)  # as in `Flask("app")`
     for path in paths_in(step):
         if context.ignored.isdisjoint(path):
-            for value in _value_of(path, scope.names, libraries):
+            context.leads.members.update(_members_at(path, scope.names))
+            for value in _value_of(path, scope, libraries):
                 yield from context.named(path[0], value)
+
+
+def _members_at(path: Path, names: Namespace) -> list[str]:
+    """How the end of that path may be listed among a library's lookups."""
+    values = along(path, names)
+    packages = {place_of(each).partition(".")[0] for each in values}
+    name = values[-1].__name__ if values and type(values[-1]) is FunctionType else path[-1]
+    return [f"{package}.{name}" for package in (*packages, *[""] * (len(path) > 1))]
 
 
 def _read_by(step: ast.AST, libraries: Libraries, context: Context) -> Parts:
@@ -149,13 +200,17 @@ def _read_by(step: ast.AST, libraries: Libraries, context: Context) -> Parts:
                 yield from environment_parts(name, context)
 
 
-def _value_of(path: Path, names: Namespace, libraries: Libraries) -> list[Any]:
+def _value_of(path: Path, scope: Scope, libraries: Libraries) -> list[Any]:
     """Of `args.seed` only `seed` counts. A library's object counts by the steps that made it."""
-    values = along(path, names)
+    values = along(path, scope.names)
     while len(values) > 1 and hasattr(type(values[-1]), "__get__") and not names_of(values[-2]):
         values.pop()  # a method or a property, which may read all of its object
     if values and values[-1] is sys.argv:
         return [sys.argv]
+    if values and _is_pool(values[-1]):  # its threads differ from run to run
+        return []
+    if scope.running and path[0] in parameters_of(scope.running.head):  # which no step made
+        return [each for each in values[-1:] if not is_handle(type(each))]
     is_from_library = any(
         names_of(each) and home_of(each) not in libraries.homes for each in values
     )

@@ -1,11 +1,13 @@
 """The user's modules as syntax trees. Python does not keep a module's own code once it has run."""
 
 import ast
+import hashlib
 import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 from lsmkv.memoize.context import Namespace
 from lsmkv.memoize.homes import names_of
+from lsmkv.memoize.process import STARTED
 
 FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 IMPORTS = ast.Import, ast.ImportFrom
@@ -30,6 +33,7 @@ class Source(NamedTuple):
     body: list[ast.stmt]  # with the bodies of functions left out: defining one does not run it
     functions: dict[int, Function]  # by their first lines
     imported: set[str]  # each word of its import statements
+    digest: bytes  # of all of it, but for comments and layout
     doubt: str = ""  # why this may not be what was run
 
 
@@ -51,6 +55,12 @@ def source_of(names: Namespace, running: CodeType | None = None) -> Source:
     if module not in _sources or _sources[module][0] is not names.get("__spec__"):
         _sources[module] = names.get("__spec__"), _read(names, running)
     return _sources[module][1]
+
+
+def function_of(code: CodeType, names: Namespace) -> Function | None:
+    """A lambda has none, and nor has a function in a cell."""
+    function = source_of(names).functions.get(code.co_firstlineno)
+    return function if function and function.head.name == code.co_name else None
 
 
 def _read(names: Namespace, running: CodeType | None) -> Source:
@@ -89,20 +99,26 @@ def _of_cells(cells: list[str]) -> Source:
                 for it in _parsed(str(getattr(each, "value", ""))).body
             ]
         body.append(statement)
-    return Source(body, {}, _words_of_imports(ast.Module(body, [])))
+    whole = ast.Module(body, [])
+    return Source(body, {}, _words_of_imports(whole), _digest_of(whole))
 
 
+@lru_cache(maxsize=1 << 12)
 def _parsed(text: str | bytes) -> Source:
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
         tree = ast.Module([], [])
-    imported, functions = _words_of_imports(tree), {}
+    imported, digest, functions = _words_of_imports(tree), _digest_of(tree), {}
     for node, bases in [*_functions_in(tree)]:
         first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
         functions[first_line] = Function(node.body, node, node.decorator_list + bases)
         node.body = []
-    return Source(tree.body, functions, imported)
+    return Source(tree.body, functions, imported, digest)
+
+
+def _digest_of(tree: ast.AST) -> bytes:
+    return hashlib.blake2b(ast.dump(tree).encode(errors="surrogatepass")).digest()
 
 
 def _functions_in(tree: ast.AST) -> Iterator[tuple[Any, list[ast.expr]]]:
@@ -128,20 +144,3 @@ def _is_newer_than_its_import(names: Namespace) -> bool:
     with suppress(OSError, KeyError, TypeError):
         return STARTED < os.path.getmtime(names["__file__"]) <= time.time()
     return False
-
-
-def _start_of_process() -> float:
-    if sys.platform != "linux":
-        import psutil
-
-        return float(psutil.Process().create_time())
-    # On Linux psutil is up to a second early, which would doubt each script that was just saved.
-    try:
-        status = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
-    except OSError:
-        return time.time()
-    boot = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-    return boot + (int(status[19]) + 1) / os.sysconf("SC_CLK_TCK")
-
-
-STARTED = _start_of_process()  # now, since a forked child has its parent's modules

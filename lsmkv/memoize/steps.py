@@ -1,12 +1,16 @@
 """What the user's program may have run so far: in its modules, in `main()` and in callbacks."""
 
 import ast
+import marshal
+import os
 import sys
 from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple, cast
 
-from lsmkv.memoize.context import Namespace
+from lsmkv.memoize.context import Context, Namespace
+from lsmkv.memoize.description import digest_of
 from lsmkv.memoize.frames import (
     Position,
     is_in_function,
@@ -19,7 +23,8 @@ from lsmkv.memoize.frames import (
     user_stack,
 )
 from lsmkv.memoize.homes import Homes, is_own_file, names_of, package_of
-from lsmkv.memoize.sources import FUNCTIONS, Source, source_of
+from lsmkv.memoize.process import STARTED, command_line_parts
+from lsmkv.memoize.sources import FUNCTIONS, Function, Source, function_of, source_of
 
 LOOPS = ast.For, ast.AsyncFor, ast.While
 BRANCHES = ast.If, ast.IfExp, ast.BoolOp, ast.While, ast.Try, ast.TryStar, ast.Match
@@ -35,6 +40,7 @@ class Scope(NamedTuple):
     doubt: str = ""
     head: ast.AST | None = None  # a callback's decorators and parameters
     given_to: list[ast.expr] | None = None  # it counts only if one of these is a library's
+    running: Function | None = None  # a callback that is running, of which only commands count
 
 
 class InProgress(ast.Call):
@@ -69,9 +75,38 @@ class Program:
                 steps = self._run_by(frame)
             yield Scope(name_in(names), names, [*steps], source.doubt)
             yield from self._callbacks(names, source)
-        for frame in self._mains:
-            names = frame.f_globals | dict(frame.f_locals)
-            yield Scope(name_in(frame.f_globals), names, [*self._run_by(frame)])
+        for frame in self._stack:
+            is_callback = id(frame.f_globals) in self._modules and not _is_test_case(frame)
+            if frame in self._mains:
+                yield self._scope_of(frame)
+            elif is_callback and (function := function_of(frame.f_code, frame.f_globals)):
+                yield self._scope_of(frame)._replace(running=function)
+
+    def _scope_of(self, frame: FrameType) -> Scope:
+        names = frame.f_globals | dict(frame.f_locals)
+        return Scope(name_in(frame.f_globals), names, [*self._run_by(frame)])
+
+    def bodies(self) -> Iterator[tuple[ast.stmt, Namespace]]:
+        """Every statement, whether or not it has run."""
+        for names, source in self._modules.values():
+            for body in source.body, *(each.body for each in source.functions.values()):
+                yield from ((statement, names) for statement in body)
+
+    def digest(self, context: Context) -> str:
+        """Of all of its text, its command line, and the plain data in its modules."""
+        parts = [*command_line_parts(context.ignored)]
+        for names, source in sorted(self._modules.values(), key=lambda it: name_in(it[0])):
+            if (name := name_in(names)) not in context.ignored:
+                parts += name, source.digest, *_data_in(names, context.ignored)
+                if source.doubt:
+                    context.doubts[name] = f"the module {name!r}, {source.doubt}"
+                    parts += os.getpid(), STARTED
+        return digest_of(marshal.dumps(parts, 2)).hex()
+
+    def is_in_first_run(self, name: str) -> bool:
+        """Whether that function is running, and so cannot have run before without this call."""
+        running = [at for at, frame in enumerate(self._stack) if frame.f_code.co_name == name]
+        return bool(running) and not self._may_have_skipped(self._stack[running[0] :])
 
     def _callbacks(self, names: Namespace, source: Source) -> Iterator[Scope]:
         """Functions that a library may call, as a server does views. They may have run whole."""
@@ -139,12 +174,18 @@ class Program:
                 yield _with_its_turn(node)
                 return
         for child in ast.iter_child_nodes(node):
-            yield from self._finished(child, frame, position)
+            if _is_written_later(child, node, position):
+                yield child
+            else:
+                yield from self._finished(child, frame, position)
 
     def _may_have_gone_round(self, loop: Any, frame: FrameType) -> bool:
         """This is the first call, so a loop is in its first turn if each turn makes the call."""
         callees = self._stack[self._stack.index(frame) + 1 :]
-        return _may_skip(loop.body, frame, _bound_in(loop)) or any(
+        return _may_skip(loop.body, frame, _bound_in(loop)) or self._may_have_skipped(callees)
+
+    def _may_have_skipped(self, callees: list[FrameType]) -> bool:
+        return any(
             id(each.f_globals) not in self._modules
             or _may_skip(self._body_of(each), each, each.f_code.co_varnames)
             for each in callees
@@ -154,6 +195,23 @@ class Program:
         """pytest loads every test module, and no test should depend on which others were chosen."""
         is_running = any(frame.f_globals is names for frame in self._stack)
         return _is_test(names) and not is_running and not name_in(names).endswith("conftest")
+
+
+def _is_written_later(part: Any, whole: Any, position: Position) -> bool:
+    """And yet has run, as the `b` of `a = b`, of `a if b else c` and of `[a for _ in b]` has."""
+    is_first = isinstance(whole, ast.Assign) and part is whole.value
+    is_first |= isinstance(whole, ast.IfExp) and part is whole.test
+    is_first |= isinstance(part, ast.comprehension)
+    start = getattr(part, "iter", part)
+    return is_first and (start.lineno, start.col_offset) >= (position[1], position[3])
+
+
+def _data_in(names: Namespace, ignored: frozenset[str]) -> Iterator[Any]:
+    """A script's globals have its times and its results so far."""
+    for name, value in names.copy().items() if name_in(names) != "__main__" else ():
+        if name[:2] != "__" and name not in ignored:
+            with suppress(ValueError):  # it is no plain data
+                yield name, marshal.dumps(value, 2)  # later versions show reference counts
 
 
 def _may_skip(body: list[ast.stmt], frame: FrameType, turning: Container[str]) -> bool:
@@ -199,6 +257,11 @@ def _for_script(statement: ast.stmt) -> bool:
 
 def _is_test(names: Namespace) -> bool:
     return package_of(type(names.get("__loader__"))) == "_pytest"
+
+
+def _is_test_case(frame: FrameType) -> bool:
+    """What pytest gives it follows from its id, which counts in place of its variables."""
+    return frame.f_code.co_name.startswith("test") and _is_test(frame.f_globals)
 
 
 def _name_on_path(names: Namespace) -> str:

@@ -2,14 +2,15 @@
 
 A library calls what it holds (libraries.py). It also looks up names that it is given in strings:
 `df.query("a > @K")` finds a global, and `load("shop.rules.tax")` a module. So each word of each
-string counts as a name, and where the string cannot be known, all globals count.
+string counts as a name. Where such a function (lookups.py) may get a string that is built at run
+time, all that it could find counts.
 """
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pickletools import genops
 from types import FunctionType
@@ -20,6 +21,7 @@ from lsmkv.memoize.description import Description
 from lsmkv.memoize.homes import Homes, is_own_class, is_own_file, module_of, names_of, own_at
 from lsmkv.memoize.libraries import HOSTS, Survey, surveys_of
 from lsmkv.memoize.setup import set_up_of
+from lsmkv.memoize.steps import Program
 
 WORD = re.compile(r"[^\W\d]\w*")
 PICKLE = b"\x80"  # the start of one, which names the classes in it
@@ -29,8 +31,8 @@ READ_NO_NAMES = (sys.stdlib_module_names - FINDS_CODE.keys()) | {"builtins", "sy
 READ_NO_NAMES -= {"_pickle", "timeit", "unittest"}
 
 # With these, any global can be found by a string that is built at run time.
-SEES_GLOBALS = {"f_globals", "__globals__", "get_type_hints"}
-PANDAS_EVALUATES = {"query", "eval"}
+SEES_GLOBALS = {".f_globals", ".__globals__", ".get_type_hints", "typing.get_type_hints"}
+PANDAS_EVALUATES = {".query", ".eval"}
 EVALUATORS = {"numexpr", "patsy", "formulaic", "statsmodels", "duckdb"}
 
 Found = Iterator[tuple[tuple[str, ...], Any]]  # a module's name and a global's, and the value
@@ -55,7 +57,7 @@ class Reach:
         if not (texts := [each for each in arguments if type(each) in (str, bytes)]):
             return False
         words, spaces = words_in(texts), (sys.modules, *self.leads.spaces.values())
-        return any(not names.keys().isdisjoint(words) for names in spaces)
+        return any(_matching(names, words) for names in spaces)
 
 
 def words_in(texts: list[Any]) -> set[str]:
@@ -67,6 +69,15 @@ def words_in(texts: list[Any]) -> set[str]:
     return set(WORD.findall(" ".join(strings)))
 
 
+def _matching(names: Namespace, words: set[str]) -> set[str]:
+    """A word such as the "rate_" of `f"rate_{region}"` may be only a part of the name."""
+    found = names.keys() & words
+    if parts := [word for word in words if "_" in (word[0], word[-1]) and word.strip("_")]:
+        starts, ends = (tuple(it for it in parts if it[at] == "_") for at in (-1, 0))
+        found |= {name for name in [*names] if name.startswith(starts) or name.endswith(ends)}
+    return found
+
+
 def add_all(description: Description, surveyed: set[str] | None) -> Reach:
     """Its globals, and all they lead to. With no `surveyed`, the call sees to libraries."""
     context, added = description.context, set[tuple[str, ...]]()
@@ -74,11 +85,12 @@ def add_all(description: Description, surveyed: set[str] | None) -> Reach:
     earlier = set(surveyed or ())
     while count < (count := len(description.places) + len(added)):  # each may lead to more
         description.add_globals()
+        surveys = (
+            [] if surveyed is None else _survey(leads, leads.libraries, surveyed, context.homes)
+        )
         found = [*between([Reach(leads)], context)]
         found += family(leads, context.homes)
-        if surveyed is not None:
-            surveys = surveys_of(leads.libraries, surveyed, context.homes)
-            found += sorted((each for it in surveys for each in _held(it, context)), key=_order)
+        found += sorted((each for it in surveys for each in _held(it, context)), key=_order)
         for label, value in found:
             if (key := (*label, str(id(value)))) not in added:
                 added.add(key)
@@ -87,6 +99,20 @@ def add_all(description: Description, surveyed: set[str] | None) -> Reach:
     if surveyed and surveyed - earlier - {"builtins", "lsmkv"}:
         description.add(set_up_of(surveyed, context))
     return Reach(leads, surveyed or set(), _reads_names([leads]))
+
+
+def _survey(leads: Leads, packages: set[str], done: set[str], homes: Homes) -> list[Survey]:
+    surveys = [*surveys_of(packages, done, homes)]
+    for survey in surveys:
+        leads.lookups |= survey.lookups
+    return surveys
+
+
+def reaches_further(reach: Reach, modules: set[str], homes: Homes) -> bool:
+    """Whether a library that it uses, and that was loaded only now, looks up any name for it."""
+    leads, packages = replace(reach.leads), reach.surveyed & modules
+    _survey(leads, packages, reach.surveyed - packages, homes)
+    return any(sees([leads]) > sees([reach.leads]) for sees in (_sees_globals, _sees_modules))
 
 
 def between(reaches: list[Reach], context: Context) -> Found:
@@ -99,6 +125,10 @@ def between(reaches: list[Reach], context: Context) -> Found:
                 inner = f"{names.get('__name__')}."
                 chosen = [name for name in [*names] if inner + name not in sys.modules]
                 yield from _members(names, chosen, context)
+    if _sees_modules(leads) and not any(
+        it.is_followed and _sees_modules([it.leads]) for it in reaches
+    ):
+        yield (Program(context.homes).digest(context), "the program"), None
     for reach in reaches if _reads_names(leads) else ():
         done = reach.leads.spaces if reach.is_followed else {}
         others = [names for key, names in spaces.items() if key not in done]
@@ -112,8 +142,18 @@ def _reads_names(leads: list[Leads]) -> bool:
 
 def _sees_globals(leads: list[Leads]) -> bool:
     has_pandas = "pandas" in sys.modules or any("pandas" in each.libraries for each in leads)
-    attributes = SEES_GLOBALS | PANDAS_EVALUATES if has_pandas else SEES_GLOBALS
-    return any(each.attributes & attributes or each.libraries & EVALUATORS for each in leads)
+    known = [SEES_GLOBALS, *[PANDAS_EVALUATES] * has_pandas]
+    if any(each.libraries & EVALUATORS for each in leads):
+        return True
+    return _gives_any_name(leads, known + [each.lookups.in_globals for each in leads])
+
+
+def _sees_modules(leads: list[Leads]) -> bool:
+    return _gives_any_name(leads, [each.lookups.in_modules for each in leads])
+
+
+def _gives_any_name(leads: list[Leads], finders: Sequence[Set[str]]) -> bool:
+    return any(not each.with_any_name.isdisjoint(these) for each in leads for these in finders)
 
 
 def _has_seen(reach: Reach, space: int) -> bool:
@@ -124,18 +164,18 @@ def _named(
     words: set[str], queue: list[Namespace], spaces: dict[int, Namespace], context: Context
 ) -> Found:
     """A module that is named counts whole, unless the function's code is in it."""
-    named = sorted(sys.modules.keys() & words - context.ignored)
+    named = sorted(_matching(sys.modules, words) - context.ignored)
     queue += [names_of(sys.modules[name]) for name in named if is_own_file(name, context.homes)]
     seen = set[int]()
     for names in queue:
         if id(names) in seen:
             continue
         seen.add(id(names))
-        chosen = sorted(names.keys() & words) if id(names) in spaces else names
+        chosen = sorted(_matching(names, words)) if id(names) in spaces else names
         for label, value in _members(names, chosen, context):
             if not is_own_file(str(names_of(value).get("__name__")), context.homes):
                 yield label, value
-            elif label[-1] in words:
+            elif _matching({label[-1]: value}, words):
                 queue.append(names_of(value))
 
 
@@ -164,7 +204,7 @@ def _order(found: tuple[tuple[str, ...], Any]) -> tuple[str, ...]:
 
 def family(leads: Leads, homes: Homes) -> Found:
     """Each of the user's classes, under its base. Which base will be asked cannot be known."""
-    if "__subclasses__" not in leads.attributes:
+    if ".__subclasses__" not in leads.members:
         return
     for base in sorted(_all_classes(), key=lambda cls: (module_of(cls), cls.__qualname__)):
         is_own, subclasses = is_own_class(base, homes), _subclasses_of(base)

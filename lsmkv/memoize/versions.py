@@ -172,11 +172,13 @@ class Versions:
 
         One that was loaded between misses counts only if a string names it. Returns whether any do.
         """
-        latest = len(sys.modules), next(reversed(sys.modules.copy()))
-        version = self.of_function()
+        version, loaded = self.of_function(), sys.modules.copy()
+        latest = len(loaded), next(reversed(loaded))
         if latest == self._latest or self.is_named or version.is_private:
             return False
-        new = sys.modules.copy().keys() - self._modules
+        new = loaded.keys() - self._modules
+        if is_wider := unnamed.reaches_further(version.reach, new, self.homes):
+            version = self._found["first"] = self._at_first_call()
         own = [name for name in sorted(new - {"__mp_main__"}) if is_own_file(name, self.homes)]
         if not self._misses:
             own = [name for name in own if not version.reach.words.isdisjoint(name.split("."))]
@@ -186,7 +188,7 @@ class Versions:
             is_private = version.is_private or added.is_private
             self._found["first"] = version._replace(digest=digest, is_private=is_private)
         self._modules, self._latest = self._modules | new, latest
-        return bool(own)
+        return bool(own) or is_wider
 
 
 def _taken_apart(function: Callable[..., Any], ignore: frozenset[str]) -> list[Any]:

@@ -10,7 +10,7 @@ from textwrap import dedent
 
 import lsmkv
 
-FRESH = "app", "sibling", "lib", "outer"
+FRESH = "app", "app_0", "sibling", "lib", "outer"
 
 # An installed library. It looks names up, and calls what it is given, as real ones do.
 LIBRARY = """
@@ -19,6 +19,10 @@ def find(path):
     module, _, name = path.rpartition(".")
     return getattr(importlib.import_module(module), name)
 def query(text): return sys._getframe(1).f_globals[text.partition("@")[2]]
+def select(*texts): return evaluate(texts[0], 2)
+def evaluate(text, depth): return sys._getframe(depth).f_globals[text]
+class Loader:
+    def __getitem__(self, path): return find(path)
 def hook(): return None
 def call_hook(): return hook()
 class Thing:
@@ -41,6 +45,16 @@ class Field:
 def call_setting(): return find(settings["backend"])
 @functools.singledispatch
 def convert(value): return None
+"""
+
+
+STANDARD = """
+import abc, csv, decimal, json, logging, mimetypes, os, random, sqlite3, string, sys, lsmkv
+class Base(abc.ABC): pass
+sql = sqlite3.connect(":memory:")
+SET_UP
+with lsmkv.open(sys.argv[1]) as db:
+    print(db.memoize()(lambda: USE)(), len(db))
 """
 
 
@@ -95,3 +109,17 @@ def python(*arguments, hash_seed=0):
     environment = os.environ | {"PYTHONHASHSEED": str(hash_seed), "PYTHONDONTWRITEBYTECODE": "1"}
     command = [sys.executable, "-W", "error::RuntimeWarning", *map(str, arguments)]
     return subprocess.check_output(command, env=environment, text=True)
+
+
+def check_script(folder, files, *flags):
+    def run(seed, value):
+        write(folder, edited(files, value))
+        return python(*flags, folder / "s.py", folder / "db", hash_seed=seed)
+
+    check_runs(map(run, range(3), "232"))
+
+
+def check_runs(outputs):
+    """Each ends with the number of results. The second differs, and the third is a hit."""
+    (first, one), (second, two), again = (each.rsplit(maxsplit=1) for each in outputs)
+    assert first != second and int(one) < int(two) and again == [first, two]

@@ -57,6 +57,10 @@ ROUTES = [
     "def view(_):\n    lib.configure(VALUE)\n    return f()\n[result] = map(view, [0])",
     "@@\ndef f(): return show(lib.setting())\ndef g(n): return n and f()\n"
     "for n in 0, 1:\n    result = g(n)\n    lib.configure(VALUE)",
+    "@@\ndef f(): return show(lib.setting())\n"
+    "def job(v):\n    lib.configure(v)\n    return f()\n[result] = map(job, [VALUE])",
+    "K2 = VALUE\n@@\ndef f(n): return show(lib.query(f'@K{n}'))\nresult = f(2)",
+    "import app.config\n@@\ndef f(): return show(lib.find('V.gifnoc.ppa'[::-1]))\nresult = f()",
     "lib.hook = lambda: VALUE\n@@\ndef f(): return show(lib.call_hook())\nresult = f()",
     "lib.Thing.size = lambda _: show(VALUE)\n@@\ndef f(t): return str(t)\nresult = f(lib.Thing())",
     "lib.convert.register(int, lambda _: VALUE)\n@@\ndef f(): return show(lib.convert(1))\n"

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from programs import check_edit, edited, python, run_main, write
+from programs import STANDARD, check_edit, check_runs, check_script, edited, python, run_main, write
 
 import lsmkv
 
@@ -70,6 +70,10 @@ SET_UPS = {
     + "for k in $, 0:\n    if not k: result = f()\n    lib.configure(k)",
     "an argument of a running helper": F + "def g(_): return f()\nresult = g(lib.configure($))",
     "an earlier part of the statement": F + "result = lib.configure($), f()",
+    "a condition that is written after the call": F + "result = 0 if lib.configure($) else f()",
+    "a comprehension": F + "result = [f() for _ in [lib.configure($)]]",
+    "a value that is being unpacked": F + "def g(it):\n    lib.configure(it.default)\n"
+    "    return f()\n[result] = map(g, [lib.Field($)])",
     "a library behind an argument": "import lib\nlib.configure($)\n"
     "result = memoize(lambda g: g())(lib.setting)",
     "a loop whose helper skips a turn": F + "def g(k): return k or f()\n"
@@ -229,16 +233,6 @@ def test_nor_is_one_that_is_edited_before_a_worker_is_forked(tmp_path):
     assert [python(tmp_path / "s.py", tmp_path / "db") for _ in range(2)] == ["2\n", "3\n"]
 
 
-STANDARD = """
-import abc, csv, decimal, json, logging, mimetypes, os, random, sqlite3, string, sys, lsmkv
-class Base(abc.ABC): pass
-sql = sqlite3.connect(":memory:")
-SET_UP
-with lsmkv.open(sys.argv[1]) as db:
-    print(db.memoize()(lambda: USE)(), len(db))
-"""
-
-
 @pytest.mark.parametrize(
     ("set_up", "use"),
     [
@@ -258,58 +252,6 @@ with lsmkv.open(sys.argv[1]) as db:
 )
 def test_the_set_up_of_standard_modules(tmp_path, set_up, use):
     check_script(tmp_path, {"s.py": STANDARD.replace("SET_UP", set_up).replace("USE", use)})
-
-
-def check_script(folder, files, *flags):
-    def run(seed, value):
-        write(folder, edited(files, value))
-        return python(*flags, folder / "s.py", folder / "db", hash_seed=seed)
-
-    check_runs(map(run, range(3), "232"))
-
-
-def check_runs(outputs):
-    """Each ends with the number of results. The second differs, and the third is a hit."""
-    (first, one), (second, two), again = (each.rsplit(maxsplit=1) for each in outputs)
-    assert first != second and int(one) < int(two) and again == [first, two]
-
-
-PARSED = """import argparse
-def start():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("words", nargs=2)
-    random.seed(parser.parse_args().words[1])
-start()"""
-
-
-@pytest.mark.parametrize(
-    ("set_up", "use"),
-    [
-        ("", "os.environ['K']"),
-        ("", "os.environ.get('K', sys)"),
-        ("", "os.getenv('K')"),
-        ("from os import getenv as get", "get('K')"),
-        ("", "os.environ['k'.upper()]"),
-        ("", "sys.argv[2]"),
-        (PARSED, "random.random()"),
-        ("random.seed(os.environ['K'])", "random.random()"),
-    ],
-)
-def test_the_environment_and_the_command_line_count(tmp_path, monkeypatch, set_up, use):
-    write(tmp_path, {"s.py": STANDARD.replace("SET_UP", set_up).replace("USE", use)})
-
-    def run(value):
-        monkeypatch.setenv("K", value)
-        return python(tmp_path / "s.py", tmp_path / "db", value)
-
-    check_runs(map(run, "232"))
-
-
-def test_a_variable_that_is_not_read_costs_no_miss(tmp_path):
-    use = "os.environ['PATH'] == os.getenv('PATH') == os.environ.get('PATH', '')"
-    write(tmp_path, {"s.py": STANDARD.replace("SET_UP", "").replace("USE", use)})
-    runs = [python(tmp_path / "s.py", tmp_path / "db", hash_seed=seed) for seed in (1, 2)]
-    assert runs == ["True 1\n"] * 2
 
 
 GROUP = """
@@ -362,6 +304,20 @@ def test_the_hooks_and_fixtures_of_pytest_count(tmp_path, set_up):
         return (tmp_path / "out").read_text()
 
     check_runs(map(run, "232"))
+
+
+@pytest.mark.slow
+def test_so_do_the_parameters_of_a_test(tmp_path):
+    test = """
+    import decimal, pytest, lsmkv
+    @pytest.mark.parametrize("digits", [2, 3])
+    def test_it(request, digits):
+        decimal.getcontext().prec = digits
+        with lsmkv.open(request.path.with_name("db")) as db:
+            assert db.memoize()(lambda: decimal.getcontext().prec)() == digits
+    """
+    write(tmp_path, {"test_it.py": test})
+    assert "2 passed" in python("-m", "pytest", "-p", "no:cacheprovider", tmp_path)
 
 
 def test_the_limits_of_python_count(db):

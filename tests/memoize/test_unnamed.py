@@ -52,6 +52,22 @@ LASTING = {
     | {"sibling.py": "import lib\nK = $\ndef g(q): return lib.query(q)"},
     "a query for an argument's method": program("return x.query('@K')", "K = $", "lib.Thing()"),
     "a query that names a helper": program("return lib.query(x)()", "def g(): return $", "'@g'"),
+    "a query that is built": program("return lib.query(f'@K{x}')", "K0 = $"),
+    "a query that is built for a method": program(
+        "return x.query('@' + chr(75))", "K = $", "lib.Thing()"
+    ),
+    "a query for a function under another name": program(
+        "return q('@k'.upper())", "K = $\nfrom lib import query as q"
+    ),
+    "a query that the library hands on": program("return lib.select(chr(75))", "K = $"),
+    "a query for a function that is an argument": program(
+        "return x('@k'.upper())", "K = $", "lib.query"
+    ),
+    "a module whose name is built": loaded("return lib.find('gnilbis'[::-1] + '.K')"),
+    "a module whose name is built from a part": program(
+        "return lib.Loader()[f'app_{x}.K']", "import app_0\ndel app_0"
+    )
+    | {"app_0.py": PLUGIN},
     "a function's globals": program("return g.__globals__[f'K{x}']", "K0 = $\ndef g(): pass"),
     "a value among the built-ins": "__builtins__['K'] = $\nresult = memoize(lambda: K)()\n"
     "del __builtins__['K']",
@@ -150,6 +166,14 @@ def test_a_module_that_is_loaded_later_counts_from_then_on(tmp_path, module, cal
     assert 0 < sizes[0] < sizes[1] == sizes[2]
 
 
+def test_a_library_that_the_function_imports_may_look_up_any_global(tmp_path):
+    main = "K = $\n@memoize\ndef f():\n    import lib\n    return lib.query('@' + chr(75))\n"
+    with lsmkv.open(tmp_path / "db") as db:
+        for value, size in ("2", 1), ("3", 2), ("2", 2):
+            write(tmp_path, edited(main + "result = f(), f()", value))
+            assert (run_main(tmp_path, db.memoize()), len(db)) == ((int(value),) * 2, size)
+
+
 def test_a_reducer_of_the_users_hides_no_state(db, monkeypatch):
     monkeypatch.setitem(copyreg.dispatch_table, SimpleNamespace, lambda _: (int, ()))
     f = db.memoize()(lambda box: box.k)
@@ -179,7 +203,7 @@ sqlite3.register_adapter(complex, lambda value: K)
 numpy.set_printoptions(formatter={"int": lambda value: str(K)})
 sql = sqlite3.connect(":memory:")
 sql.create_function("mine", 0, lambda: K)
-frame = pandas.DataFrame({"a": range(5)})
+frame, M1 = pandas.DataFrame({"a": range(5)}), numpy.array([[K]])
 with lsmkv.open(sys.argv[2]) as db:
     memoize = db.memoize()
     print(
@@ -191,6 +215,7 @@ with lsmkv.open(sys.argv[2]) as db:
         memoize(lambda: sql.execute("select ?", [1j]).fetchone()[0])(),
         memoize(lambda: sql.execute("select mine()").fetchone()[0])(),
         memoize(lambda array: str(array)[1])(numpy.arange(1)),
+        memoize(lambda n: int(numpy.bmat(f"M{n}")[0, 0]))(1),
         len(db),
     )
 """
@@ -200,7 +225,7 @@ def test_queries_patches_and_hooks_of_real_libraries(tmp_path):
     pytest.importorskip("pandas")
     write(tmp_path, {"s.py": REAL})
     runs = [python(tmp_path / "s.py", k, tmp_path / "db", hash_seed=n) for n, k in enumerate("232")]
-    assert runs == ["2 " * 8 + "8\n", "3 " * 8 + "16\n", "2 " * 8 + "16\n"]
+    assert runs == ["2 " * 9 + "9\n", "3 " * 9 + "18\n", "2 " * 9 + "18\n"]
 
 
 ORDINARY = """
@@ -218,6 +243,7 @@ def helper(frame): return frame.query("a > @LIMIT")
 @db.memoize()
 def total(frame, city):
     log.debug(f"adding up {city} with {len(handles)}")
+    log.info(f"{city}: {numpy.where(frame.fillna(LIMIT).clip(LIMIT), city, city)}")
     return int(numpy.sum(helper(frame)["a"])), db.incr("computed")
 
 def main():
