@@ -10,7 +10,8 @@ from textwrap import dedent
 
 import lsmkv
 
-FRESH = "app", "app_0", "sibling", "lib", "outer"
+# One text: as single strings in this harness, the names would make their modules count.
+FRESH = "app app_0 sibling lib outer"
 
 # An installed library. It looks names up, and calls what it is given, as real ones do.
 LIBRARY = """
@@ -30,6 +31,7 @@ class Thing:
     def __str__(self): return str(self.size())
     def query(self, text): return sys._getframe(1).f_globals[text.partition("@")[2]]
 class Plugin: pass
+class Row(list): pass
 def call_plugin(): return Plugin.__subclasses__()[-1]().run()
 class Registry:
     def __init__(self): self.table, self.weak = {}, weakref.WeakValueDictionary()
@@ -77,7 +79,7 @@ def run_main(folder, decorator):
         sys.path[:] = [path for path in sys.path if path not in paths]
         sys.dont_write_bytecode = saved
         del builtins.memoize
-        for name in [name for name in sys.modules if name.split(".")[0] in FRESH]:
+        for name in [name for name in sys.modules if name.split(".")[0] in FRESH.split()]:
             del sys.modules[name]
 
 

@@ -6,6 +6,7 @@ from programs import STANDARD, check_runs, python, write
 LIBRARY = """
 import os, sys
 AT_IMPORT, options = os.environ.get("k".upper()), []
+def at_import(): return AT_IMPORT
 def by_prefix(): return [value for name, value in os.environ.items() if name == chr(75)]
 def _words(): return sys.argv[2:]
 def start(): options.extend(_words())
@@ -48,7 +49,7 @@ def check_variable(command, monkeypatch, name, template="{}"):
         ("from os.path import expandvars as fill", "fill('$' + chr(75))"),
         ("random.seed(os.environ['K'])", "random.random()"),
         ("import lib", "lib.by_prefix()"),
-        ("import lib", "lib.AT_IMPORT + ''"),
+        ("import lib", "lib.at_import()"),
     ],
 )
 def test_a_variable_counts(tmp_path, monkeypatch, set_up, use):

@@ -70,10 +70,10 @@ SET_UPS = {
     + "for k in $, 0:\n    if not k: result = f()\n    lib.configure(k)",
     "an argument of a running helper": F + "def g(_): return f()\nresult = g(lib.configure($))",
     "an earlier part of the statement": F + "result = lib.configure($), f()",
-    "a condition that is written after the call": F + "result = 0 if lib.configure($) else f()",
+    "a condition that is written after the call": F + "result = f() if [lib.configure($)] else 0",
     "a comprehension": F + "result = [f() for _ in [lib.configure($)]]",
-    "a value that is being unpacked": F + "def g(it):\n    lib.configure(it.default)\n"
-    "    return f()\n[result] = map(g, [lib.Field($)])",
+    "a value that is being unpacked": F + "def g(it):\n    lib.configure(len(it))\n"
+    "    return f()\n[result] = map(g, [lib.Row([0] * $)])",
     "a library behind an argument": "import lib\nlib.configure($)\n"
     "result = memoize(lambda g: g())(lib.setting)",
     "a loop whose helper skips a turn": F + "def g(k): return k or f()\n"

@@ -6,7 +6,7 @@ import warnings
 from types import ModuleType, SimpleNamespace
 
 import pytest
-from programs import check_edit, edited, python, run_main, write
+from programs import check_edit, check_script, edited, python, run_main, write
 
 import lsmkv
 from lsmkv.memoize import libraries
@@ -203,7 +203,7 @@ sqlite3.register_adapter(complex, lambda value: K)
 numpy.set_printoptions(formatter={"int": lambda value: str(K)})
 sql = sqlite3.connect(":memory:")
 sql.create_function("mine", 0, lambda: K)
-frame, M1 = pandas.DataFrame({"a": range(5)}), numpy.array([[K]])
+frame = pandas.DataFrame({"a": range(5)})
 with lsmkv.open(sys.argv[2]) as db:
     memoize = db.memoize()
     print(
@@ -215,7 +215,6 @@ with lsmkv.open(sys.argv[2]) as db:
         memoize(lambda: sql.execute("select ?", [1j]).fetchone()[0])(),
         memoize(lambda: sql.execute("select mine()").fetchone()[0])(),
         memoize(lambda array: str(array)[1])(numpy.arange(1)),
-        memoize(lambda n: int(numpy.bmat(f"M{n}")[0, 0]))(1),
         len(db),
     )
 """
@@ -225,7 +224,17 @@ def test_queries_patches_and_hooks_of_real_libraries(tmp_path):
     pytest.importorskip("pandas")
     write(tmp_path, {"s.py": REAL})
     runs = [python(tmp_path / "s.py", k, tmp_path / "db", hash_seed=n) for n, k in enumerate("232")]
-    assert runs == ["2 " * 9 + "9\n", "3 " * 9 + "18\n", "2 " * 9 + "18\n"]
+    assert runs == ["2 " * 8 + "8\n", "3 " * 8 + "16\n", "2 " * 8 + "16\n"]
+
+
+def test_a_name_that_is_built_for_numpy(tmp_path):
+    script = """
+    import sys, numpy, lsmkv
+    M1 = [[$]]
+    with lsmkv.open(sys.argv[1]) as db:
+        print(db.memoize()(lambda n: int(numpy.bmat(f"M{n}")[0, 0]))(1), len(db))
+    """
+    check_script(tmp_path, {"s.py": script})
 
 
 ORDINARY = """
