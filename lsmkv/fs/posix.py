@@ -23,6 +23,7 @@ assert sys.platform != "win32"
 
 MAX_PARTS = 1024
 MAP_FIXED = 0x10
+MACOS_OFD_SETLK = 90  # which older builds of Python do not name
 FETCH_BYTES = 128 << 10  # Linux may take no more in one hint
 LATE_UNLOCK_SECONDS = 0.0  # a process that has ended holds no lock
 NO_FULL_SYNC = {errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL, errno.ENOSYS}
@@ -160,10 +161,12 @@ def unlock_byte(fd: int, place: int) -> None:
 
 
 def _set_byte_lock(fd: int, place: int, is_on: bool) -> None:
-    """POSIX's locks end when the process closes any copy of the file. Linux has better ones."""
+    """POSIX's locks are the last resort: they end when the process closes any copy of the file."""
+    kind = fcntl.F_WRLCK if is_on else fcntl.F_UNLCK
     if sys.platform == "linux":
-        kind = fcntl.F_WRLCK if is_on else fcntl.F_UNLCK
         fcntl.fcntl(fd, fcntl.F_OFD_SETLK, struct.pack("hhqqi0q", kind, os.SEEK_SET, place, 1, 0))
+    elif sys.platform == "darwin":
+        fcntl.fcntl(fd, MACOS_OFD_SETLK, struct.pack("qqihh", place, 1, 0, kind, os.SEEK_SET))
     else:
         fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB if is_on else fcntl.LOCK_UN, 1, place)
 

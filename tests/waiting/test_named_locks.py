@@ -5,6 +5,7 @@ import contextvars
 import gc
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import time
@@ -140,8 +141,24 @@ def test_a_holder_that_is_collected_frees_it(open_store, tmp_path):
         assert is_free(db, "a")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems tie the locks to the process")
-def test_copying_the_folder_does_not_free_it(open_store, tmp_path):
+def answer_as_macos(monkeypatch):
+    """Its call for a lock of the open file has another number, and other places for the fields."""
+    import fcntl
+
+    def translated(fd, command, fields, real=fcntl.fcntl):
+        assert command == 90
+        start, length, pid, kind, whence = struct.unpack("qqihh", fields)
+        return real(fd, fcntl.F_OFD_SETLK, struct.pack("hhqqi0q", kind, whence, start, length, pid))
+
+    monkeypatch.setattr("lsmkv.fs.posix.sys", type("sys", (), {"platform": "darwin"}))
+    monkeypatch.setattr(fcntl, "fcntl", translated)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the mock needs Linux's locks")
+@pytest.mark.parametrize("is_macos", [False, True])
+def test_copying_the_folder_does_not_free_it(open_store, tmp_path, monkeypatch, is_macos):
+    if is_macos:
+        answer_as_macos(monkeypatch)
     with open_store(shared=True).lock("a"):
         shutil.copytree(tmp_path / "db", tmp_path / "copy")
         check_in_another_process(tmp_path / "db", a=False)
@@ -149,7 +166,7 @@ def test_copying_the_folder_does_not_free_it(open_store, tmp_path):
 
 @pytest.mark.posix("lockf")
 def test_the_locks_of_other_posix_systems(tmp_path, monkeypatch):
-    monkeypatch.setattr("lsmkv.fs.posix.sys", type("sys", (), {"platform": "darwin"}))
+    monkeypatch.setattr("lsmkv.fs.posix.sys", type("sys", (), {"platform": "freebsd14"}))
     locks = LocalFolder(str(tmp_path)).byte_locks("locks")
 
     def check(expected):
