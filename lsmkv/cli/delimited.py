@@ -229,10 +229,13 @@ def _check_doubtful_quotes(source: Source, row: Row, last_line: str, quotes_all:
 
 
 def _is_typed_with_spaces(head: Iterable[list[str]]) -> bool:
-    """Whether every row reads `a, b, c`. Then the spaces belong to the separator."""
-    rows = (cells for cells in head if len(cells) > 1)
-    seconds = [cells[1] for cells in rows if cells[1]]
-    return bool(seconds) and all(cell.startswith(" ") for cell in seconds)
+    """Whether every row reads `a, b, c`. Then the spaces belong to the separator.
+
+    Below the first row, a cell that needs quotes may lack its space, as many readers demand.
+    """
+    seconds = [cells[1] for cells in head if len(cells) > 1 and cells[1]]
+    telling = seconds[:1] + [cell for cell in seconds if NO_NEED_TO_QUOTE.match(cell)]
+    return bool(telling) and all(cell.startswith(" ") for cell in telling)
 
 
 def _irregular_record(

@@ -70,6 +70,12 @@ def test_a_table_as_people_save_it_loads_like_a_clean_one(load, text, name):
 @pytest.mark.parametrize(
     ("text", "options", "expected"),
     [
+        (
+            'id, name, city\n1,"Bo, Jr.", Oslo\n',
+            ["--key", "id"],
+            {"1": {"id": "1", "name": "Bo, Jr.", "city": "Oslo"}},
+        ),
+        ('a,"b, c"\nd, e\n', ["--format", "pairs"], {"a": "b, c", "d": " e"}),
         ("b\r\n\r\na b\r\nb", [], {"a b": "", "b": ""}),
         ("{guid}\n[1]\nx, y\n", [], {"{guid}": "", "[1]": "", "x, y": ""}),
         ("a,b\nc,d\n", ["--format", "lines"], {"a,b": "", "c,d": ""}),
