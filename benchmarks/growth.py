@@ -89,6 +89,13 @@ def an_old_snapshot(db, size):
             assert list(snapshot) == [-1]
 
 
+def a_counter_under_a_snapshot(db, size):
+    db["count"] = 0
+    with db.snapshot() as snapshot:
+        for count in range(1, size + 1):
+            assert db.incr("count") == count and snapshot["count"] == 0
+
+
 def ranges_in_one_transaction(db, size):
     with db.transaction() as tx:
         for key in range(0, 2 * size, 2):
@@ -166,6 +173,7 @@ CASES = {
         partial(timed, a_transaction_for_each_pop, loaded=True),
     ),
     "put, then scan an old snapshot": (3000, "ms", partial(timed, an_old_snapshot)),
+    "incr, then get from an old snapshot": (5000, "ms", partial(timed, a_counter_under_a_snapshot)),
     "range deletes and reads in one transaction": (
         1500,
         "ms",

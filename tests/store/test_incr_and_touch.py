@@ -1,8 +1,11 @@
 """`incr` and `touch`, on a store, a transaction and their namespaces."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+import lsmkv
 
 pytestmark = pytest.mark.twins
 
@@ -60,3 +63,27 @@ def test_threads_lose_no_increment(open_in_memory):
     db = open_in_memory(background=True)
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(lambda _: db.incr("n"), range(800))) == list(range(1, 801))
+
+
+@pytest.mark.skipif(lsmkv.compiled, reason="steps in C cannot be counted")
+def test_a_snapshot_does_not_step_through_the_newer_rows_of_a_key(open_store):
+    def steps_after(writes):
+        db, steps = open_store(f"db{writes}"), []
+        db["count"] = 0
+        with db.snapshot() as snapshot:
+            for _ in range(writes):
+                db.incr("count")
+
+            def trace(*event):
+                steps.append(event)
+                return trace
+
+            before = sys.gettrace()
+            sys.settrace(trace)
+            try:
+                assert snapshot["count"] == 0
+            finally:
+                sys.settrace(before)
+        return len(steps)
+
+    assert 0 < steps_after(3000) < 2 * steps_after(30)
