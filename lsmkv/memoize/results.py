@@ -8,6 +8,7 @@ they reach a running call in any process. A claim that is evicted costs a miss, 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import timedelta
+from enum import Enum, auto
 from typing import Any, Protocol
 
 from lsmkv.errors import CorruptionError, SerializerError
@@ -17,7 +18,14 @@ from lsmkv.memoize.copies import UnfaithfulCopy, check_copy
 PREFIX = "memoize"
 CLAIM_LASTS = timedelta(days=30)  # if its process is killed, and the call is never made again
 
-MISSING: Any = object()
+
+class _Missing(Enum):
+    """Not an `object()`, which cloudpickle would copy when it sends a memoized function."""
+
+    RESULT = auto()
+
+
+MISSING: Any = _Missing.RESULT
 
 
 class Keys(Protocol):

@@ -1,5 +1,6 @@
 """Two functions that can give different results never share them."""
 
+import asyncio
 import functools
 import gc
 import pickle
@@ -377,6 +378,17 @@ def test_a_function_can_be_sent_by_value(open_store):
     db = open_store(shared=True)
     f = db.memoize()(lambda words: db.incr("computed"))
     assert [f(["a"]), pickle.loads(cloudpickle.dumps(f))(["a"])] == [1, 1]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_copy_computes_what_is_missing(open_store, is_async):
+    async def later(n):
+        return abs(n)
+
+    cloudpickle = pytest.importorskip("cloudpickle")
+    f = open_store(shared=True).memoize()(later if is_async else lambda n: abs(n))
+    copy = pickle.loads(cloudpickle.dumps(f))
+    assert [asyncio.run(copy(-2)) if is_async else copy(-2) for _ in range(2)] == [2, 2]
 
 
 def test_the_package_is_imported_at_first_use():
