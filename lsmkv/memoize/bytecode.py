@@ -111,11 +111,13 @@ def reads(code: CodeType, name: str) -> bool:
 
 def calls(code: CodeType, name: str) -> bool:
     """With more than `self`, which holds no name. To read such an attribute is not to call it."""
-    return any(
-        (step.opname != "LOAD_ATTR" or "NULL" in step.argrepr or before.opname == "LOAD_GLOBAL")
-        and not (first.argval == "self" and rest[0].opname in CALLS)
-        for before, step, first, *rest in _loads_of(code, name)
-    )
+    has_stars = any(step.opname == "CALL_FUNCTION_EX" for step in _steps(code))  # they hide which
+    for before, step, first, *rest in _loads_of(code, name):
+        is_read = step.opname == "LOAD_ATTR" and "NULL" not in step.argrepr
+        is_called = not is_read or has_stars or before.opname == "LOAD_GLOBAL"
+        if is_called and not (first.argval == "self" and rest[0].opname in CALLS):
+            return True
+    return False
 
 
 def takes_whole(code: CodeType, name: str) -> bool:

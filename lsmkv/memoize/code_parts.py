@@ -48,6 +48,7 @@ def function_parts(function: FunctionType, context: Context) -> Parts:
     yield from ("function", module, name)
     is_users = module in context.homes or _is_own(function, context)
     context.uses(module, name)
+    context.uses(str(function.__globals__.get("__name__")))  # which differs in a library's wrapper
     if not is_users and is_found_as(function, module, name):
         return
     if context.adopts:
@@ -94,6 +95,8 @@ def _named_by(function: FunctionType, ignored: frozenset[str], context: Context)
     texts = [str(each.value) for each in used if isinstance(each, Text)]
     if not COMMAND_LINE.isdisjoint([*attributes, *function.__code__.co_names]):
         yield from command_line_parts(ignored)
+    for text in texts if "getattr" in function.__code__.co_names else ():
+        context.leads.use(f".{text}")
     built_in = getattr(function, "__builtins__", {})
     for name in used:
         if isinstance(name, Import):
@@ -130,6 +133,8 @@ def _followed(name: Global, value: Any, ignored: frozenset[str], context: Contex
     yield ".".join(name.path)
     yield from context.named(last, value)
     _may_use(value, attributes, ignored, context)
+    if issubclass(type(value), type):
+        context.uses(module_of(value), value.__qualname__)
     if ignored.isdisjoint(attributes):
         yield from _data_at(value, attributes)
     is_reader = value is os.getenv or value is os.path.expandvars
@@ -210,7 +215,7 @@ def members(names: Any, ignored: frozenset[str], context: Context) -> Parts:
 def class_parts(cls: type, context: Context) -> Parts:
     module, name = module_of(cls), cls.__qualname__
     yield from ("class", module, name)
-    context.uses(module, name)
+    context.uses(module, name, is_literal=True)  # it may be only a base or a metaclass
     if cls.__flags__ & IMMUTABLE_TYPE or id(cls) in (context.classes or ()):
         return
     if module not in context.homes and is_found_as(cls, module, name):

@@ -87,12 +87,13 @@ class Context:
             self.ignored_by[id(function)] = names
             function = getattr(function, "__func__", None) or getattr(function, "__wrapped__", None)
 
-    def uses(self, module: str, name: str = "") -> None:
+    def uses(self, module: str, name: str = "", is_literal: bool = False) -> None:
         """Notes a library, or that member of it."""
         if module in self.homes:
             return
         self.leads.libraries.add(package := module.partition(".")[0])
-        self.leads.use(f".{name.rpartition('.')[2]}" if "." in name else f"{package}.{name}")
+        member = f".{name.rpartition('.')[2]}" if "." in name else f"{package}.{name}"
+        self.leads.use(member, is_literal)
         if name in FINDS_CODE.get(package.lstrip("_"), ()) or name == "import_string":
             self.doubts[name] = f"the code that {name!r} finds by a string"
 

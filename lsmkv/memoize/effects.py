@@ -96,6 +96,8 @@ def _dropped(nodes: list[ast.AST]) -> Iterator[ast.AST]:
     for node in nodes:
         if isinstance(node, ast.withitem):
             yield node.context_expr
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "").startswith("enter_"):
+            yield from node.args  # as by an `ExitStack`
         elif isinstance(node, ast.Expr | ast.Assign):
             targets = getattr(node, "targets", ())
             if all(isinstance(it, ast.Name) and it.id not in read for it in targets):

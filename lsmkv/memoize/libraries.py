@@ -177,6 +177,10 @@ def _is_passing(bases: tuple[type, ...]) -> bool:
     return any(cls.__name__ in PASSING_TYPES or package_of(cls) in PASSING for cls in bases)
 
 
+def is_passing_object(value: Any) -> bool:
+    return home_of(value).partition(".")[0] in PASSING
+
+
 def home_of(value: Any) -> str:
     """An instance is asked nothing, as a proxy would go and fetch its object."""
     if issubclass(kind := type(value), ModuleType):

@@ -35,7 +35,7 @@ def lookups_of(package: str, functions: list[CodeType]) -> Lookups:
         index.leading_to({"f_globals", "f_locals"}, takes_whole, *CALLERS),
         # Further up, nearly all imports are of a library's own backends.
         index.leading_to({"import_module", "__import__"}, *[passes_parameter_to] * 2),
-        index.leading_to({"argv"}, reads, *CALLERS),
+        index.leading_to({"argv"}, reads, *CALLERS, calls),
     )
 
 

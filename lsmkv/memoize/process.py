@@ -1,4 +1,4 @@
-"""What this process was given: its environment, its command line and its working directory."""
+"""What this process was given: its environment, command line and working directory."""
 
 import os
 import re
@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from lsmkv.memoize.context import Leads
 
 # All that the standard library's quiet modules read by themselves, and the modules for paths.
 ZONE_AND_LANGUAGE = re.compile(r"TZ|LANG|LANGUAGE|LC_(?!TERMINAL).*")
@@ -46,13 +48,16 @@ def environment(ignored: frozenset[str]) -> dict[str, Any]:
     return {name: values_of(name) for name in sorted(names)}
 
 
-def read_by_libraries(named: set[str], are_quiet: bool, ignored: frozenset[str]) -> Iterator[Any]:
+def read_by_libraries(leads: Leads, are_quiet: bool, ignored: frozenset[str]) -> Iterator[Any]:
     """Unless all are quiet, they may read any variable: by a computed name, or in C."""
-    has_paths = not FOR_PATHS.isdisjoint(named)
+    has_paths = not are_quiet or not FOR_PATHS.isdisjoint(leads.libraries)
     for name, values in environment(ignored).items():
         is_known = ZONE_AND_LANGUAGE.fullmatch(name) or (has_paths and PLACES.fullmatch(name))
-        if is_known or not (are_quiet or WHICH_RUN.fullmatch(name)):
+        is_field = f".{name.lower()}" in leads.members  # as of pydantic's `settings.hostname`
+        if is_known or (not are_quiet and (is_field or not WHICH_RUN.fullmatch(name))):
             yield name, values
+    if not are_quiet or "warnings" in leads.libraries:
+        yield sys.warnoptions, sys.flags.optimize, sys.flags.utf8_mode
     if has_paths and "cwd" not in ignored:
         with suppress(OSError):  # it was deleted
             yield os.getcwd()

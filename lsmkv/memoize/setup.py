@@ -12,15 +12,16 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
+from lsmkv.memoize import workers
 from lsmkv.memoize.bytecode import ENVIRONMENT
 from lsmkv.memoize.changes import outline_of, packages_in, paths_in, set_up_in
 from lsmkv.memoize.code_parts import environment_parts
 from lsmkv.memoize.context import Context, Namespace, Parts
 from lsmkv.memoize.description import Description
 from lsmkv.memoize.effects import effects_in, hands_over, parameters_of
-from lsmkv.memoize.homes import is_own_code, module_of, names_of, own_at
+from lsmkv.memoize.homes import module_of, names_of, own_at
 from lsmkv.memoize.installed import releases_of
-from lsmkv.memoize.libraries import PASSING, home_of, place_of
+from lsmkv.memoize.libraries import home_of, is_passing_object, place_of
 from lsmkv.memoize.parts import is_handle
 from lsmkv.memoize.process import command_line_parts, read_by_libraries
 from lsmkv.memoize.routes import PLAIN, Libraries, Path, along
@@ -47,21 +48,23 @@ def _digest_of_set_up(used: set[str], outer: Context) -> bytes:
     scopes = [each for each in program.scopes() if each.module not in context.ignored]
     scopes = [each for each in scopes if _may_have_run(each, libraries)]
     description = Description(context)
-    description.add(*map(releases_of, sorted(outer.leads.libraries)), *_start_of_worker(libraries))
-    given = read_by_libraries(outer.leads.libraries, not libraries.keep_state, context.ignored)
-    description.add(repr([*given]))  # as one text, whose words name nothing
+    description.add(*map(releases_of, sorted(outer.leads.libraries)))
+    description.add(*_from_parent(program, libraries, outer))
     description.add_parts(
         part for each in scopes for part in _parts(each, program, libraries, context)
     )
-    if _may_have_done_jobs(program, libraries):
-        description.add(program.digest(outer))
-    if not program.imported.isdisjoint(COMMANDERS):
-        description.add_parts(_choice_of_callbacks(scopes, libraries, context))
+    callbacks = [each for each in scopes if each.head]
+    if COMMANDERS & outer.leads.libraries or (  # it may ask Click for its context, say
+        COMMANDERS & program.imported and any(_sets_up(each, libraries) for each in callbacks)
+    ):
+        description.add_parts(_choice_of_callbacks(callbacks, libraries, context))
     description.add_globals()
     description.add_parts(_named_in_strings(context))
     description.add_globals()
     if outer.leads.lookups.in_command_line & (outer.leads.members | context.leads.members):
         description.add_parts(command_line_parts(context.ignored))
+    given = read_by_libraries(outer.leads, not libraries.keep_state, context.ignored)
+    description.add(repr([*given]))
     for scope in scopes:
         if scope.doubt and _may_hide_set_up(scope, libraries):
             outer.doubts[scope.module] = f"the set-up in {scope.module!r}, {scope.doubt}"
@@ -72,14 +75,12 @@ def _digest_of_set_up(used: set[str], outer: Context) -> bytes:
     return description.digest()
 
 
-def _choice_of_callbacks(scopes: list[Scope], libraries: Libraries, context: Context) -> Parts:
+def _choice_of_callbacks(callbacks: list[Scope], libraries: Libraries, context: Context) -> Parts:
     """Which commands or fixtures have run, and with what, follows from these."""
-    callbacks = [each for each in scopes if each.head]
-    if any(_sets_up(each, libraries) for each in callbacks):
-        yield from command_line_parts(context.ignored)
-        yield from environment_parts("PYTEST_CURRENT_TEST", context)  # with its parameters' ids
-        for scope in callbacks:
-            yield from _step_parts(scope.head, scope, libraries, context)
+    yield from command_line_parts(context.ignored)
+    yield from environment_parts("PYTEST_CURRENT_TEST", context)  # with its parameters' ids
+    for scope in callbacks:
+        yield from _step_parts(scope.head, scope, libraries, context)
 
 
 def _named_in_strings(context: Context) -> Parts:
@@ -112,31 +113,11 @@ def _may_hide_set_up(scope: Scope, libraries: Libraries) -> bool:
     return libraries.keep_state and any(libraries.are_behind((it,), scope.names) for it in names)
 
 
-def _start_of_worker(libraries: Libraries) -> list[Any]:
-    """A spawned process does not run the step that gave it its target, or its initializer."""
-    process = getattr(sys.modules.get("multiprocessing.process"), "_current_process", None)
-    given = [getattr(process, "_target", None), *getattr(process, "_args", ())]
-    given = [each for each in given if not _is_passing(each)]
-    helpers = [each for each in given if is_own_code(each, libraries.homes)]
-    if libraries.are_behind(("helpers",), {"helpers": helpers}):
-        return [given, getattr(process, "_kwargs", None)]
-    return []
-
-
-def _is_passing(value: Any) -> bool:
-    return home_of(value).partition(".")[0] in PASSING
-
-
-def _is_pool(value: Any) -> bool:
-    return _is_passing(value) and is_handle(type(value))
-
-
-def _may_have_done_jobs(program: Program, libraries: Libraries) -> bool:
-    """A worker process keeps no trace of the jobs that it has finished, or of their arguments."""
-    if not getattr(sys.modules.get("multiprocessing.process"), "_parent_process", None):
-        return False
-    jobs = (job for step, names in program.bodies() for job in hands_over(step, names, libraries))
-    return not all(map(program.is_in_first_run, jobs))
+def _from_parent(program: Program, libraries: Libraries, outer: Context) -> list[Any]:
+    if not workers.is_in_worker():
+        return []
+    whole = [program.digest(outer)] if workers.may_have_done_jobs(program, libraries) else []
+    return [*whole, *workers.start_of_worker(libraries), *workers.carried_settings(libraries)]
 
 
 def _counting(
@@ -207,7 +188,7 @@ def _value_of(path: Path, scope: Scope, libraries: Libraries) -> list[Any]:
         values.pop()  # a method or a property, which may read all of its object
     if values and values[-1] is sys.argv:
         return [sys.argv]
-    if values and _is_pool(values[-1]):  # its threads differ from run to run
+    if values and is_passing_object(values[-1]) and is_handle(type(values[-1])):  # a pool, say
         return []
     if scope.running and path[0] in parameters_of(scope.running.head):  # which no step made
         return [each for each in values[-1:] if not is_handle(type(each))]

@@ -56,8 +56,8 @@ class Reach:
             return False
         if not (texts := [each for each in arguments if type(each) in (str, bytes)]):
             return False
-        words, spaces = words_in(texts), (sys.modules, *self.leads.spaces.values())
-        return any(_matching(names, words) for names in spaces)
+        words, spaces = words_in(texts), self.leads.spaces.values()
+        return bool(_modules_in(words)) or any(_matching(names, words) for names in spaces)
 
 
 def words_in(texts: list[Any]) -> set[str]:
@@ -67,6 +67,11 @@ def words_in(texts: list[Any]) -> set[str]:
             steps = genops(pickled) if type(pickled) is bytes and pickled[:1] == PICKLE else ()
             strings += (value for _, value, _ in steps if type(value) is str)
     return set(WORD.findall(" ".join(strings)))
+
+
+def _modules_in(words: set[str]) -> set[str]:
+    """Their names are in lower case, so programs often make them with `lower`."""
+    return _matching(sys.modules, words | {word.lower() for word in words})
 
 
 def _matching(names: Namespace, words: set[str]) -> set[str]:
@@ -164,7 +169,7 @@ def _named(
     words: set[str], queue: list[Namespace], spaces: dict[int, Namespace], context: Context
 ) -> Found:
     """A module that is named counts whole, unless the function's code is in it."""
-    named = sorted(_matching(sys.modules, words) - context.ignored)
+    named = sorted(_modules_in(words) - context.ignored)
     queue += [names_of(sys.modules[name]) for name in named if is_own_file(name, context.homes)]
     seen = set[int]()
     for names in queue:

@@ -22,6 +22,8 @@ def find(path):
 def query(text): return sys._getframe(1).f_globals[text.partition("@")[2]]
 def select(*texts): return evaluate(texts[0], 2)
 def evaluate(text, depth): return sys._getframe(depth).f_globals[text]
+class Query:
+    def __init__(self, text): self.value = evaluate(text, 2)
 class Loader:
     def __getitem__(self, path): return find(path)
 def hook(): return None

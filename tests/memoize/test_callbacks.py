@@ -52,6 +52,10 @@ COMMANDS = {
         "if lib:;     box = outer.Box(k);     outer.swap(box.get()); return f()"
     ),
     "a block": served("with outer.using(k): return f()"),
+    "a block on a stack": served(
+        "with contextlib.ExitStack() as s:;     s.enter_context(outer.using(k));     return f()",
+        "import contextlib",
+    ),
     "a result that is not used": served("_ = outer.swap(k); return f()"),
     "a result that undoes it": served(
         "old = outer.swap(k); try: return f(); finally: outer.swap(old)"
@@ -150,3 +154,25 @@ def test_a_job_that_is_sent_as_a_copy_counts(tmp_path):
     print(len(lsmkv.open(sys.argv[1])))
     """
     check_script(tmp_path, {"s.py": script})
+
+
+def test_the_settings_that_a_library_sends_with_a_job_count(tmp_path):
+    library = """
+    settings = {}
+    def get(): return settings.get("k")
+    def run(config, job):
+        settings.update(config)
+        return job()
+    """
+    script = """
+    import multiprocessing, sys, lsmkv
+    sys.path.append(sys.path[0] + "/site-packages")
+    import outer
+    def job():
+        with lsmkv.open(sys.argv[1]) as db:
+            return db.memoize()(lambda: outer.get())(), len(db)
+    if __name__ == "__main__":
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(*pool.apply(outer.run, [{"k": $}, job]))
+    """
+    check_script(tmp_path, {"s.py": script, "site-packages/outer.py": library})

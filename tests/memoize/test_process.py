@@ -4,12 +4,21 @@ import pytest
 from programs import STANDARD, check_runs, python, write
 
 LIBRARY = """
-import os, sys
+import os, sys, warnings
 AT_IMPORT, options = os.environ.get("k".upper()), []
 def at_import(): return AT_IMPORT
 def by_prefix(): return [value for name, value in os.environ.items() if name == chr(75)]
+class Settings:
+    def __getattr__(self, name): return os.environ[name.upper()]
+def where(): return os.getcwd()
+def is_strict():
+    try: warnings.warn("careful", FutureWarning)
+    except FutureWarning: return True
 def _words(): return sys.argv[2:]
 def start(): options.extend(_words())
+class Options:
+    def __init__(self, **more): self.words = self._parse(None, **more)
+    def _parse(self, _): return _words()
 def first(): return options[0]
 """
 
@@ -74,6 +83,7 @@ def test_so_does_one_that_was_changed_after_it_was_read(tmp_path, monkeypatch, s
     [
         ("TZ", "UTC+{}", "import datetime", "datetime.datetime.fromtimestamp(0).hour"),
         ("HOME", "/{}", "import pathlib", "str(pathlib.Path.home())"),
+        ("HOSTNAME", "{}", "import lib", "lib.Settings().hostname"),
         ("SHLVL", "{}", "", "os.environ['SHLVL']"),
         ("SHLVL", "{}", "", "os.environ['shlvl'.upper()]"),
     ],
@@ -117,6 +127,7 @@ def test_a_variable_that_sets_nothing_costs_no_miss(tmp_path, monkeypatch, name,
         ("import lib\nfrom lib import start as go\ngo()", "lib.first()"),
         ("import lib\ndef main(): lib.start()\nmain()", "lib.first()"),
         ("import lib", "lib.start() or lib.first()"),
+        ("import lib", "lib.Options().words"),
     ],
 )
 def test_the_command_line_counts(tmp_path, set_up, use):
@@ -129,9 +140,40 @@ def test_one_that_nothing_reads_costs_no_miss(tmp_path):
     assert [python(*command, value) for value in "12"] == ["[] 1\n"] * 2
 
 
-@pytest.mark.parametrize(("options", "results"), [("", "122"), ("ignore='cwd'", "111")])
-def test_the_working_directory_counts_for_paths(tmp_path, monkeypatch, options, results):
-    command, sizes = script(tmp_path, "", "os.path.abspath('a')", options), ""
+@pytest.mark.parametrize("use", ["click.get_current_context().params", "options()"])
+def test_the_command_line_counts_for_a_function_that_asks_click(tmp_path, use):
+    main = f"""
+    import click, lsmkv
+    @click.pass_context
+    def options(context): return context.params
+    @click.command()
+    @click.argument("path")
+    @click.argument("k")
+    def main(path, k):
+        with lsmkv.open(path) as db:
+            print(db.memoize()(lambda: {use}["k"])(), len(db))
+    main()
+    """
+    write(tmp_path, {"s.py": main})
+    check_runs(python(tmp_path / "s.py", tmp_path / "db", value) for value in "232")
+
+
+def test_the_options_of_python_for_warnings_count(tmp_path):
+    command = script(tmp_path, "import lib", "lib.is_strict()")
+    check_runs(python(f"-W{it}::FutureWarning", *command) for it in ("ignore", "error", "ignore"))
+
+
+@pytest.mark.parametrize(
+    ("use", "options", "results"),
+    [
+        ("os.path.abspath('a')", "", "122"),
+        ("lib.where()", "", "122"),
+        ("lib.where()", "ignore='cwd'", "111"),
+        ("json.dumps(1)", "", "111"),
+    ],
+)
+def test_the_working_directory_counts_for_paths(tmp_path, monkeypatch, use, options, results):
+    command, sizes = script(tmp_path, "import lib", use, options), ""
     for name in "232":
         (tmp_path / name).mkdir(exist_ok=True)
         monkeypatch.chdir(tmp_path / name)

@@ -68,6 +68,13 @@ LASTING = {
         "return lib.Loader()[f'app_{x}.K']", "import app_0\ndel app_0"
     )
     | {"app_0.py": PLUGIN},
+    "a module whose name is put in lower case": loaded(
+        "return lib.Loader()[x.lower() + '.K']", argument="'SIBLING'"
+    ),
+    "a query for a method that is found by name": program(
+        "return getattr(x, 'query')('@' + chr(75))", "K = $", "lib.Thing()"
+    ),
+    "a query for a class": program("return Query(chr(75)).value", "K = $\nfrom lib import Query"),
     "a function's globals": program("return g.__globals__[f'K{x}']", "K0 = $\ndef g(): pass"),
     "a value among the built-ins": "__builtins__['K'] = $\nresult = memoize(lambda: K)()\n"
     "del __builtins__['K']",
@@ -225,6 +232,19 @@ def test_queries_patches_and_hooks_of_real_libraries(tmp_path):
     write(tmp_path, {"s.py": REAL})
     runs = [python(tmp_path / "s.py", k, tmp_path / "db", hash_seed=n) for n, k in enumerate("232")]
     assert runs == ["2 " * 8 + "8\n", "3 " * 8 + "16\n", "2 " * 8 + "16\n"]
+
+
+def test_a_metaclass_that_reads_globals_costs_no_miss(tmp_path):
+    pytest.importorskip("pydantic")
+    script = """
+    import sys, time, lsmkv, pydantic
+    class Item(pydantic.BaseModel): n: int
+    began = time.time()
+    with lsmkv.open(sys.argv[1]) as db:
+        print(db.memoize()(lambda n: Item(n=n).n)(1), len(db))
+    """
+    write(tmp_path, {"s.py": script})
+    assert [python(tmp_path / "s.py", tmp_path / "db") for _ in range(2)] == ["1 1\n"] * 2
 
 
 def test_a_name_that_is_built_for_numpy(tmp_path):
