@@ -101,7 +101,8 @@ def check_edit(folder, files, before, after, lasts=True):
         for value in before, after, before:
             write(folder, edited(files, value))
             results.append(run_main(folder, lambda function: function))
-            assert run_main(folder, db.memoize()) == results[-1]
+            # Or this loop would count as set-up, and `value` alone would tell the versions apart.
+            assert run_main(folder, db.memoize(ignore=__name__)) == results[-1]
             sizes.append(len(db))
     assert results[0] != results[1]
     said = [str(each.message) for each in caught if each.category is RuntimeWarning]
