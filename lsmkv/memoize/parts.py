@@ -109,6 +109,8 @@ def _state_of(value: Any, context: Context) -> Parts:
         yield from () if kind is base else _attributes(value, context)
     elif kind is types.MappingProxyType or kind in VIEWS:
         yield list(value.items() if kind is types.MappingProxyType else value)
+    elif _is_hash_of_its_name(value):
+        yield vars(value)
     elif issubclass(kind, weakref.ref):
         yield value()
     elif issubclass(kind, set | frozenset):
@@ -118,6 +120,12 @@ def _state_of(value: Any, context: Context) -> Parts:
         if _may_hide_state(kind, context):  # first, as asking for a `__dict__` can create it
             yield from (*_content(value), *_attributes(value, context))
         yield from _reduced(value, context)
+
+
+def _is_hash_of_its_name(value: Any) -> bool:
+    """As a symbol of SQLAlchemy's is. A string's hash differs from run to run."""
+    name = getattr(value, "__dict__", {}).get("name") if issubclass(type(value), int) else None
+    return type(name) is str and int.__index__(value) == hash(name)
 
 
 def _library_name(value: Any, context: Context) -> tuple[str, str] | None:

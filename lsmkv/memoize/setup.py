@@ -54,9 +54,7 @@ def _digest_of_set_up(used: set[str], outer: Context) -> bytes:
         part for each in scopes for part in _parts(each, program, libraries, context)
     )
     callbacks = [each for each in scopes if each.head]
-    if COMMANDERS & outer.leads.libraries or (  # it may ask Click for its context, say
-        COMMANDERS & program.imported and any(_sets_up(each, libraries) for each in callbacks)
-    ):
+    if _is_commanded(callbacks, program, libraries, outer):
         description.add_parts(_choice_of_callbacks(callbacks, libraries, context))
     description.add_globals()
     description.add_parts(_named_in_strings(context))
@@ -65,14 +63,29 @@ def _digest_of_set_up(used: set[str], outer: Context) -> bytes:
         description.add_parts(command_line_parts(context.ignored))
     given = read_by_libraries(outer.leads, not libraries.keep_state, context.ignored)
     description.add(repr([*given]))
-    for scope in scopes:
-        if scope.doubt and _may_hide_set_up(scope, libraries):
-            outer.doubts[scope.module] = f"the set-up in {scope.module!r}, {scope.doubt}"
+    outer.doubts |= _doubts(scopes, libraries, context)
+    return description.digest()
+
+
+def _doubts(scopes: list[Scope], libraries: Libraries, context: Context) -> dict[str | None, str]:
+    doubts: dict[str | None, str] = {
+        scope.module: f"the set-up in {scope.module!r}, {scope.doubt}"
+        for scope in scopes
+        if scope.doubt and _may_hide_set_up(scope, libraries)
+    }
     # The other doubts are of an object that a library made, so in a step that counts, and of code
     # that is found by a string, which set-up reads from a file.
     unknown = {name for name, kind in context.undescribed if not libraries.include(module_of(kind))}
-    outer.doubts |= {name: it for name, it in context.doubts.items() if name in unknown}
-    return description.digest()
+    return doubts | {name: it for name, it in context.doubts.items() if name in unknown}
+
+
+def _is_commanded(
+    callbacks: list[Scope], program: Program, libraries: Libraries, outer: Context
+) -> bool:
+    """Whether a command may have set a library up, or the function may ask for one's context."""
+    if COMMANDERS & program.imported and any(_sets_up(each, libraries) for each in callbacks):
+        return True
+    return bool(COMMANDERS & outer.leads.libraries)
 
 
 def _choice_of_callbacks(callbacks: list[Scope], libraries: Libraries, context: Context) -> Parts:

@@ -92,12 +92,13 @@ class Program:
             for body in source.body, *(each.body for each in source.functions.values()):
                 yield from ((statement, names) for statement in body)
 
-    def digest(self, context: Context) -> str:
-        """Of all of its text, its command line, and the plain data in its modules."""
+    def digest(self, context: Context, with_data: bool = False) -> str:
+        """Of all of its text and its command line, and on request of its modules' plain data."""
         parts = [*command_line_parts(context.ignored)]
         for names, source in sorted(self._modules.values(), key=lambda it: name_in(it[0])):
             if (name := name_in(names)) not in context.ignored:
-                parts += name, source.digest, *_data_in(names, context.ignored)
+                parts += name, source.digest
+                parts += _data_in(names, context.ignored) if with_data else ()
                 if source.doubt:
                     context.doubts[name] = f"the module {name!r}, {source.doubt}"
                     parts += os.getpid(), STARTED

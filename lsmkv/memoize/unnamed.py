@@ -133,7 +133,7 @@ def between(reaches: list[Reach], context: Context) -> Found:
     if _sees_modules(leads) and not any(
         it.is_followed and _sees_modules([it.leads]) for it in reaches
     ):
-        yield (Program(context.homes).digest(context), "the program"), None
+        yield (Program(context.homes).digest(context, with_data=True), "the program"), None
     for reach in reaches if _reads_names(leads) else ():
         done = reach.leads.spaces if reach.is_followed else {}
         others = [names for key, names in spaces.items() if key not in done]

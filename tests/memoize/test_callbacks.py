@@ -101,7 +101,7 @@ def test_callbacks_that_differ_otherwise_share_a_result(what, tmp_path, capsys):
 
 
 POOL = """
-import decimal, multiprocessing, sys, lsmkv
+import decimal, multiprocessing, sys, began, lsmkv
 db = lsmkv.open(sys.argv[1], shared=True)
 @db.memoize()
 def third(): return str(decimal.Decimal(1) / 3), db.incr("computed")
@@ -129,7 +129,7 @@ STARTS = ["spawn", pytest.param("fork", marks=pytest.mark.posix("fork"))]
 )
 def test_what_a_worker_process_was_given_counts(tmp_path, start, use):
     script = POOL.replace("START", start).replace("WORKERS", "1").replace("USE", use)
-    check_script(tmp_path, {"s.py": script})
+    check_script(tmp_path, {"s.py": script, "began.py": "import time\nAT = time.time()"})
 
 
 @pytest.mark.parametrize("start", STARTS)
@@ -137,7 +137,7 @@ def test_workers_whose_jobs_only_read_share_a_result(tmp_path, start):
     use = "print({n for _, n in pool.map(read, range($, 9), 1)})"
     script = POOL.replace("START", start).replace("WORKERS", "2").replace("USE", use)
     for value in "23":
-        write(tmp_path, edited({"s.py": script}, value))
+        write(tmp_path, edited({"s.py": script, "began.py": ""}, value))
         assert python(tmp_path / "s.py", tmp_path / "db") == "{1}\n"
 
 

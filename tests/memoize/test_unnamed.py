@@ -75,6 +75,8 @@ LASTING = {
         "return getattr(x, 'query')('@' + chr(75))", "K = $", "lib.Thing()"
     ),
     "a query for a class": program("return Query(chr(75)).value", "K = $\nfrom lib import Query"),
+    "a module's data that is in no source": loaded("return lib.find('gnilbis'[::-1] + '.K')")
+    | {"sibling.py": "with open(__file__ + '.txt') as it: K = it.read()", "sibling.py.txt": "$"},
     "a function's globals": program("return g.__globals__[f'K{x}']", "K0 = $\ndef g(): pass"),
     "a value among the built-ins": "__builtins__['K'] = $\nresult = memoize(lambda: K)()\n"
     "del __builtins__['K']",
@@ -245,6 +247,18 @@ def test_a_metaclass_that_reads_globals_costs_no_miss(tmp_path):
     """
     write(tmp_path, {"s.py": script})
     assert [python(tmp_path / "s.py", tmp_path / "db") for _ in range(2)] == ["1 1\n"] * 2
+
+
+def test_a_symbol_that_is_the_hash_of_its_name_counts_by_that(tmp_path):
+    script = """
+    import sys, lsmkv
+    class Symbol(int): pass  # as SQLAlchemy's are
+    symbol = Symbol(hash("s$"))
+    symbol.name = "s$"
+    with lsmkv.open(sys.argv[1]) as db:
+        print(db.memoize()(lambda: symbol.name)(), len(db))
+    """
+    check_script(tmp_path, {"s.py": script})
 
 
 def test_a_name_that_is_built_for_numpy(tmp_path):
