@@ -6,6 +6,7 @@ The first is of the arguments' own state. The second is of all else that the res
 
 import os
 from collections.abc import Hashable, Iterable
+from threading import get_ident, main_thread
 from typing import Any, NamedTuple
 
 from lsmkv.memoize import unnamed
@@ -104,8 +105,12 @@ def _describe(arguments: list[Argument], versions: Versions) -> tuple[bytes, Des
 
 
 def _digest_of(version: Version) -> bytes:
-    """A forked child has a copy of a private version, but its sockets and locks are its own."""
-    return b"%b%d" % (version.digest, os.getpid()) if version.is_private else version.digest
+    digest = version.digest
+    if version.is_private:  # a forked child has a copy of it, but its sockets and locks are its own
+        digest += b"%d" % os.getpid()
+    if version.reach.leads.has_settings and get_ident() != main_thread().ident:
+        digest += b"thread"  # which starts with defaults of its own, as for `decimal`
+    return digest
 
 
 def _check_sentinels(

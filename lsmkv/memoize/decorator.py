@@ -11,7 +11,7 @@ from lsmkv.memoize.calls import Call, arguments_of, call_of
 from lsmkv.memoize.context import StandIn
 from lsmkv.memoize.copies import UnfaithfulCopy
 from lsmkv.memoize.flights import CANNOT_WRITE, NO_GENERATORS, Flight
-from lsmkv.memoize.methods import Method, may_be_method
+from lsmkv.memoize.methods import Carrier, Method, carries_an_object, may_be_method
 from lsmkv.memoize.results import MISSING, Results, Storage
 from lsmkv.memoize.signatures import Parameters
 from lsmkv.memoize.versions import Versions, name_of, warn
@@ -27,6 +27,7 @@ def memoizer(
     ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
     if not all(isinstance(each, str) for each in ignored):
         raise TypeError('ignore must hold names, such as ("self", "session")')
+    wrap = functools.partial(_memoized, storage, store, ttl, name, ignored)
 
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod):
@@ -35,15 +36,26 @@ def memoizer(
             return Method.of(wrap(function.__func__), binds_class=True)
         return Method.of(wrap(function)) if may_be_method(function) else wrap(function)
 
-    def wrap(function: Any) -> Any:
-        if not callable(function):
-            raise TypeError(f"memoize needs a function, not {type(function).__name__}")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise TypeError(NO_GENERATORS)
-        results = Results(storage, name_of(function) if name is None else name, ttl)
-        return _wrapper_of(Memo(function, results, store, ignored, name is not None))
-
     return decorate
+
+
+def _memoized(
+    storage: Storage,
+    store: object,
+    ttl: Any,
+    name: str | None,
+    ignore: frozenset[str],
+    function: Any,
+) -> Any:
+    if not callable(function):
+        raise TypeError(f"memoize needs a function, not {type(function).__name__}")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(NO_GENERATORS)
+    results = Results(storage, name_of(function) if name is None else name, ttl)
+    wrapper = _wrapper_of(Memo(function, results, store, ignore, name is not None))
+    if carries_an_object(function):
+        return Carrier.of(wrapper, functools.partial(_memoized, storage, store, ttl, name, ignore))
+    return wrapper
 
 
 def _wrapper_of(memo: "Memo") -> Any:
@@ -87,7 +99,8 @@ class Memo(StandIn):
         self.function, self.results, self.ignored = function, results, ignore
         self._store: Any = store
         self._parameters = Parameters(function, ignore)
-        self._versions = Versions(function, store, ignore, self._parameters.names, is_named)
+        names = self._parameters.names
+        self._versions = Versions(function, store, ignore, names, is_named, results.ttl)
 
     def call_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         return call_of(self._parameters, self._versions, args, kwargs)

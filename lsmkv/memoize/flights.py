@@ -15,7 +15,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from types import GeneratorType
+from types import CoroutineType, GeneratorType
 from typing import Any
 
 from lsmkv._clock import steady_seconds
@@ -112,6 +112,10 @@ class Flight:
     def keep(self, results: Results) -> None:
         if type(self.computed) is GeneratorType:
             raise TypeError(NO_GENERATORS)
+        if type(self.computed) is CoroutineType:
+            raise TypeError(
+                "memoize cannot keep a coroutine: put it directly above the `async def`"
+            )
         results.keep(self._call, self._token, self.computed)
         self._has_claim, self._is_kept = False, True
 

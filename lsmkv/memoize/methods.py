@@ -1,11 +1,15 @@
-"""Makes `obj.method.forget(x)` know `obj`. A plain function's attributes are not told of it."""
+"""Wrappers for callables that belong to an object, which a plain function would not know."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from inspect import CO_VARARGS
 from types import FunctionType, MethodType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from lsmkv.memoize.signatures import INSTANCES
+
+Wrapper = TypeVar("Wrapper")
 
 
 def may_be_method(function: Any) -> bool:
@@ -24,16 +28,14 @@ def may_be_method(function: Any) -> bool:
 
 
 class Method(partial[Any]):
-    """A `partial`, because `inspect` looks through those to see an `async def`."""
+    """Tells `obj.method.forget` of `obj`. `inspect` looks through a `partial` for `async def`."""
 
     forget: Any
     _binds_class: bool
 
     @classmethod
     def of(cls, memoized: Any, binds_class: bool = False) -> Self:
-        method = cls(memoized)
-        names = "__module__", "__name__", "__qualname__", "__doc__"
-        vars(method).update(vars(memoized), **{name: getattr(memoized, name) for name in names})
+        method = _dressed_as(memoized, cls(memoized))
         method._binds_class = binds_class
         return method
 
@@ -50,3 +52,31 @@ class Method(partial[Any]):
 
     def __hash__(self) -> int:
         return hash(self.func)
+
+
+def carries_an_object(function: Any) -> bool:
+    """A bound method, a `partial` or a callable object. To `deepcopy`, a function is an atom."""
+    is_object = not hasattr(function, "__qualname__") and not hasattr(type(function), "__get__")
+    return is_object or type(function) in (MethodType, partial)
+
+
+class Carrier(partial[Any]):
+    """Its deep copy calls the copy of the object, as the bare callable's would."""
+
+    __wrapped__: Any
+    _memoize: Callable[[Any], Any]
+
+    @classmethod
+    def of(cls, memoized: Any, memoize: Callable[[Any], Any]) -> Self:
+        carrier = _dressed_as(memoized, cls(memoized))
+        carrier._memoize = memoize
+        return carrier
+
+    def __deepcopy__(self, copies: dict[int, Any]) -> Any:
+        return self._memoize(deepcopy(self.__wrapped__, copies))
+
+
+def _dressed_as(memoized: Any, wrapper: Wrapper) -> Wrapper:
+    names = "__module__", "__name__", "__qualname__", "__doc__"
+    vars(wrapper).update(vars(memoized), **{name: getattr(memoized, name) for name in names})
+    return wrapper

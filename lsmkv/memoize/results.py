@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from enum import Enum, auto
+from pickle import PicklingError
 from typing import Any, Protocol
 
 from lsmkv.errors import CorruptionError, SerializerError
@@ -55,7 +56,7 @@ class Results:
     """Those under one name."""
 
     def __init__(self, storage: Storage, name: str, ttl: Any) -> None:
-        self._storage, self._name, self._ttl = storage, name, ttl
+        self._storage, self._name, self.ttl = storage, name, ttl
 
     @property
     def aio(self) -> Any:
@@ -67,7 +68,7 @@ class Results:
 
     def through(self, storage: Storage) -> "Results":
         """The same results, by way of another handle."""
-        return Results(storage, self._name, self._ttl)
+        return Results(storage, self._name, self.ttl)
 
     def token_of(self, call: Call) -> bytes | None:
         """That of the call's claim, if it has one."""
@@ -93,10 +94,11 @@ class Results:
         """Swap the claim for the result. Raises `UnfaithfulCopy` if a hit would give another."""
         with self._storage.transaction() as tx:
             if self._take_claim(tx, call, token):
-                tx.put(key := (PREFIX, self._name, *call), result, ttl=self._ttl)
                 try:
+                    tx.put(key := (PREFIX, self._name, *call), result, ttl=self.ttl)
                     check_copy(result, lambda: tx.get(key, result))  # with `ttl=0` it is gone
-                except SerializerError as error:
+                # pickle raises the last two for a class that it cannot find, as in a joblib worker.
+                except (SerializerError, PicklingError, AttributeError) as error:
                     raise UnfaithfulCopy(str(error)) from error
 
     def give_up(self, call: Call, token: bytes) -> None:

@@ -7,6 +7,7 @@ a helper, with the values that it names and the steps that gave those their valu
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Iterable
 from types import FunctionType
@@ -18,7 +19,7 @@ from lsmkv.memoize.changes import outline_of, packages_in, paths_in, set_up_in
 from lsmkv.memoize.code_parts import environment_parts
 from lsmkv.memoize.context import Context, Namespace, Parts
 from lsmkv.memoize.description import Description
-from lsmkv.memoize.effects import effects_in, hands_over, parameters_of
+from lsmkv.memoize.effects import COMMAND, effects_in, hands_over, parameters_of
 from lsmkv.memoize.homes import module_of, names_of, own_at
 from lsmkv.memoize.installed import releases_of
 from lsmkv.memoize.libraries import home_of, is_passing_object, place_of
@@ -30,6 +31,7 @@ from lsmkv.memoize.steps import InProgress, Program, Scope
 
 # These choose among the user's functions by the command line, and hand its words to them.
 COMMANDERS = {"click", "typer", "fire", "cyclopts", "absl", "hydra", "pytest", "unittest"}
+SETTING = re.compile(f"{COMMAND.pattern}|context|state|options|mode$|grad$")
 
 
 def set_up_of(used: set[str], outer: Context) -> bytes:
@@ -63,6 +65,8 @@ def _digest_of_set_up(used: set[str], outer: Context) -> bytes:
         description.add_parts(command_line_parts(context.ignored))
     given = read_by_libraries(outer.leads, not libraries.keep_state, context.ignored)
     description.add(repr([*given]))
+    names = (member.rpartition(".")[2] for member in context.leads.members)
+    outer.leads.has_settings = libraries.keep_state and any(map(SETTING.search, names))
     outer.doubts |= _doubts(scopes, libraries, context)
     return description.digest()
 

@@ -61,12 +61,14 @@ class Versions:
         ignore: frozenset[str],
         parameters: list[str],
         is_named: bool,
+        ttl: Any,
     ) -> None:
         self.homes, self.store = Homes(), store
         # A parameter's name means that parameter, and no helper's variable that is called the same.
         self._ignore, self.ignored_anywhere = ignore, ignore.difference(parameters)
         self.homes.add(module_of(_definition_of(function)))
         self._function, self.is_named = function, is_named
+        self._ttl = str(ttl)  # or a result could be older than a new one allows
         self._found: dict[str, Version] = {}
         self._brought: dict[Hashable, Version] = {}
         self._modules: set[str] = set()  # the loaded ones that have been accounted for
@@ -91,7 +93,8 @@ class Versions:
         if self.is_named:
             return Version(b"", {}, unnamed.Reach(Leads()))
         description = self._describe_function(adopts=False)
-        description.add(self._at_decoration, sys.getrecursionlimit(), sys.get_int_max_str_digits())
+        description.add(self._at_decoration, self._ttl)
+        description.add(sys.getrecursionlimit(), sys.get_int_max_str_digits())
         description.context.uses("builtins")
         version = self._finished(description, {}, set())
         self._modules = set(sys.modules)

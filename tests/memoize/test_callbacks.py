@@ -176,3 +176,26 @@ def test_the_settings_that_a_library_sends_with_a_job_count(tmp_path):
             print(*pool.apply(outer.run, [{"k": $}, job]))
     """
     check_script(tmp_path, {"s.py": script, "site-packages/outer.py": library})
+
+
+THREADS = """
+import concurrent.futures, decimal, sys, lsmkv
+def prepare(): decimal.getcontext().prec = 2
+SET_UP
+with lsmkv.open(sys.argv[1]) as db, concurrent.futures.ThreadPoolExecutor(2) as pool:
+    f = db.memoize()(lambda _: decimal.Decimal(1) / 3)
+    print(*(len(str(each)) for each in [*pool.map(f, [0, 0]), f(0)]), len(db))
+"""
+
+
+@pytest.mark.parametrize(
+    ("set_up", "expected"),
+    [
+        ("decimal.getcontext().prec = 2", "30 30 4 2"),
+        ("prepare()", "30 30 4 2"),
+        ("decimal.Decimal(2).sqrt()", "30 30 30 1"),
+    ],
+)
+def test_a_setting_of_the_main_thread_is_not_taken_for_that_of_others(tmp_path, set_up, expected):
+    write(tmp_path, {"s.py": THREADS.replace("SET_UP", set_up)})
+    assert python(tmp_path / "s.py", tmp_path / "db").strip() == expected

@@ -7,6 +7,7 @@ import random
 import sys
 from collections import namedtuple
 from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
 
 import pytest
 from programs import python, write
@@ -197,3 +198,30 @@ def test_generators_are_refused(db):
     with pytest.raises(TypeError, match="generator"):
         db.memoize()(lambda: (n for n in "a"))()
     assert len(db) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*never awaited")
+def test_a_coroutine_from_under_a_plain_decorator_is_refused_with_the_cure(db):
+    async def later():
+        return 1
+
+    with pytest.raises(TypeError, match="directly above the `async def`"):
+        db.memoize()(lambda: later())()
+    assert len(db) == 0
+
+
+def test_a_result_whose_class_pickle_cannot_find_is_returned(open_store):
+    db = open_store(serializer=pickle)
+    for make in lambda: namedtuple("Lost", "n")(1), lambda: SimpleNamespace(n=1, f=lambda: 0):
+        with pytest.warns(RuntimeWarning, match="did not keep a result"):
+            assert db.memoize()(make)().n == 1
+    assert len(db) == 0
+
+
+def test_a_result_is_not_older_than_a_shortened_ttl(db, clock):
+    def stock():
+        return db.incr("computed")
+
+    assert db.memoize(ttl=3600)(stock)() == 1
+    clock.advance(61)
+    assert [db.memoize(ttl=60)(stock)() for _ in range(2)] == [2, 2]

@@ -1,6 +1,7 @@
 """Two functions that can give different results never share them."""
 
 import asyncio
+import copy
 import functools
 import gc
 import pickle
@@ -387,8 +388,8 @@ def test_a_copy_computes_what_is_missing(open_store, is_async):
 
     cloudpickle = pytest.importorskip("cloudpickle")
     f = open_store(shared=True).memoize()(later if is_async else lambda n: abs(n))
-    copy = pickle.loads(cloudpickle.dumps(f))
-    assert [asyncio.run(copy(-2)) if is_async else copy(-2) for _ in range(2)] == [2, 2]
+    sent = pickle.loads(cloudpickle.dumps(f))
+    assert [asyncio.run(sent(-2)) if is_async else sent(-2) for _ in range(2)] == [2, 2]
 
 
 def test_the_package_is_imported_at_first_use():
@@ -405,3 +406,25 @@ def test_a_dropped_store_is_closed_without_the_collector(tmp_path):
         assert [use(), use()] == [False, False]
     finally:
         gc.enable()
+
+
+class Scaled:
+    def __init__(self, memoize, carry):
+        self.factor, self.predict = 2, memoize(carry(self))
+
+    def __call__(self, n):
+        return self.factor * n
+
+
+@pytest.mark.parametrize(
+    "carry",
+    [lambda it: it.__call__, lambda it: functools.partial(Scaled.__call__, it), lambda it: it],
+)
+def test_a_deep_copy_answers_for_the_copied_object(db, carry):
+    original = Scaled(db.memoize(), carry)
+    assert original.predict(3) == 6
+    other = copy.deepcopy(original)
+    other.factor = 5
+    assert [other.predict(3), original.predict(3), other.predict(3), len(db)] == [15, 6, 15, 2]
+    other.predict.forget(3)
+    assert len(db) == 0
