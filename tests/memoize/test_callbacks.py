@@ -5,6 +5,8 @@ from programs import check_edit, check_script, edited, python, run_main, write
 
 import lsmkv
 
+pytestmark = pytest.mark.one_build
+
 F = "import lib, outer\n@memoize\ndef f(): return print('computing') or lib.setting()\n"
 
 # It calls `view` with what came from outside: here, a number that is in no code of the user's.

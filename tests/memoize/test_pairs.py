@@ -16,6 +16,8 @@ from values import PAIRS
 
 import lsmkv
 
+pytestmark = pytest.mark.one_build
+
 # How to put a value into something, and how to get it out again.
 BOXES = [
     ("[0, {}]", "{}[1]"),

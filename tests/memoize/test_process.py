@@ -3,6 +3,8 @@
 import pytest
 from programs import STANDARD, check_runs, python, write
 
+pytestmark = pytest.mark.one_build
+
 LIBRARY = """
 import os, sys, warnings
 AT_IMPORT, options = os.environ.get("k".upper()), []

@@ -8,6 +8,8 @@ from programs import STANDARD, check_edit, check_runs, check_script, edited, pyt
 
 import lsmkv
 
+pytestmark = pytest.mark.one_build
+
 F = "import lib\n@memoize\ndef f(n=0): return lib.setting()\n"
 
 

@@ -12,6 +12,8 @@ import lsmkv
 from lsmkv.memoize import libraries
 from lsmkv.memoize.homes import Homes
 
+pytestmark = pytest.mark.one_build
+
 PLUGIN = "K = $\ndef run(): return $\nclass Rule:\n    def run(self): return $\n"
 PICKLED = b"\x80\x02csibling\nRule\n)\x81."
 
