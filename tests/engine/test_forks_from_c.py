@@ -11,20 +11,28 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import wraps
 
 import pytest
-from trials.children import ForkedChild
+from trials.children import ForkedChild, in_child
 
 import lsmkv
 
 pytestmark = [pytest.mark.twins, pytest.mark.posix("fork")]
 
 
-@pytest.fixture
-def child(monkeypatch):
-    """Starts a `ForkedChild` by the C library's `fork`, which runs none of Python's hooks."""
-    monkeypatch.setattr(os, "fork", ctypes.PyDLL(None).fork)
-    return ForkedChild
+def forking_from_c(test):
+    """Runs it where `os.fork` is the C library's, which runs none of Python's hooks.
+
+    That is in a process of its own. If a thread that another test has left asked for the GIL during
+    such a fork, the child would wait for ever to hand it over.
+    """
+
+    def work(arguments):
+        os.fork = ctypes.PyDLL(None).fork
+        test(**arguments)
+
+    return wraps(test)(lambda **arguments: in_child(lambda: work(arguments)))
 
 
 CALLS = {
@@ -40,19 +48,22 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_an_unshared_handle_refuses_the_first_call_in_the_child(db, child, name):
+@forking_from_c
+def test_an_unshared_handle_refuses_the_first_call_in_the_child(open_in_memory, name):
     def work():
         with pytest.raises(lsmkv.Error, match="fork"):
             CALLS[name](db)
 
+    db = open_in_memory()
     db["parent"] = 1
-    assert child(work).wait() == 0
+    assert ForkedChild(work).wait() == 0
     db["parent"] = 2
     assert dict(db) == {"parent": 2}
 
 
 @pytest.mark.parametrize("how", ["close", "drop", "open another"])
-def test_the_child_leaves_the_parents_lock_and_files_alone(tmp_path, child, how):
+@forking_from_c
+def test_the_child_leaves_the_parents_lock_and_files_alone(tmp_path, how):
     stores = [lsmkv.open(tmp_path / "db", background=False)]
     stores[0]["parent"] = 1
     before = {file.name: file.read_bytes() for file in (tmp_path / "db").iterdir()}
@@ -63,14 +74,15 @@ def test_the_child_leaves_the_parents_lock_and_files_alone(tmp_path, child, how)
         stores.clear()
 
     works = {"close": lambda: stores[0].close(), "drop": stores.clear, "open another": open_another}
-    assert child(works[how]).wait() == 0
+    assert ForkedChild(works[how]).wait() == 0
     assert {file.name: file.read_bytes() for file in (tmp_path / "db").iterdir()} == before
     with pytest.raises(lsmkv.LockedError):
         lsmkv.open(tmp_path / "db")
     stores[0].close()
 
 
-def test_a_shared_handle_joins_in_each_child_on_any_of_its_threads(open_in_memory, child):
+@forking_from_c
+def test_a_shared_handle_joins_in_each_child_on_any_of_its_threads(open_in_memory):
     db = open_in_memory(shared=True)
     db["count"] = 0
 
@@ -78,11 +90,12 @@ def test_a_shared_handle_joins_in_each_child_on_any_of_its_threads(open_in_memor
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(lambda _: db.incr("count"), range(300)))
 
-    assert [each.wait() for each in [child(work) for _ in range(4)]] == [0] * 4
+    assert [each.wait() for each in [ForkedChild(work) for _ in range(4)]] == [0] * 4
     assert db["count"] == 1200
 
 
-def test_the_child_starts_no_thread_as_the_gil_has_not_been_reset(open_in_memory, child):
+@forking_from_c
+def test_the_child_starts_no_thread_as_the_gil_has_not_been_reset(open_in_memory):
     db = open_in_memory(shared=True, background=True)
     inherited = set(threading.enumerate())
 
@@ -91,10 +104,11 @@ def test_the_child_starts_no_thread_as_the_gil_has_not_been_reset(open_in_memory
         db["and so it flushes by itself"] = 1
         assert set(threading.enumerate()) == inherited and db.stats().read_amplification
 
-    assert child(work).wait() == 0
+    assert ForkedChild(work).wait() == 0
 
 
-def test_a_transaction_stays_with_the_parent(open_in_memory, child):
+@forking_from_c
+def test_a_transaction_stays_with_the_parent(open_in_memory):
     def work():
         with pytest.raises(lsmkv.ClosedError):
             tx.__exit__(None, None, None)
@@ -102,7 +116,7 @@ def test_a_transaction_stays_with_the_parent(open_in_memory, child):
     db = open_in_memory(shared=True)
     with db.transaction() as tx:
         tx["count"] = 1
-        assert child(work).wait() == 0
+        assert ForkedChild(work).wait() == 0
         assert "count" not in db
 
 
