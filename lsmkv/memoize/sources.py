@@ -33,7 +33,7 @@ class Source(NamedTuple):
     body: list[ast.stmt]  # with the bodies of functions left out: defining one does not run it
     functions: dict[int, Function]  # by their first lines
     imported: set[str]  # each word of its import statements
-    digest: bytes  # of all of it, but for comments and layout
+    digest: bytes  # of its text
     doubt: str = ""  # why this may not be what was run
 
 
@@ -99,8 +99,7 @@ def _of_cells(cells: list[str]) -> Source:
                 for it in _parsed(str(getattr(each, "value", ""))).body
             ]
         body.append(statement)
-    whole = ast.Module(body, [])
-    return Source(body, {}, _words_of_imports(whole), _digest_of(whole))
+    return Source(body, {}, _words_of_imports(ast.Module(body, [])), _digest_of(cells))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -109,7 +108,7 @@ def _parsed(text: str | bytes) -> Source:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
         tree = ast.Module([], [])
-    imported, digest, functions = _words_of_imports(tree), _digest_of(tree), {}
+    imported, digest, functions = _words_of_imports(tree), _digest_of(text), {}
     for node, bases in [*_functions_in(tree)]:
         first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
         functions[first_line] = Function(node.body, node, node.decorator_list + bases)
@@ -117,8 +116,8 @@ def _parsed(text: str | bytes) -> Source:
     return Source(tree.body, functions, imported, digest)
 
 
-def _digest_of(tree: ast.AST) -> bytes:
-    return hashlib.blake2b(ast.dump(tree).encode(errors="surrogatepass")).digest()
+def _digest_of(text: object) -> bytes:
+    return hashlib.blake2b(ascii(text).encode()).digest()
 
 
 def _functions_in(tree: ast.AST) -> Iterator[tuple[Any, list[ast.expr]]]:

@@ -322,6 +322,11 @@ def test_so_do_the_parameters_of_a_test(tmp_path):
     assert "2 passed" in python("-m", "pytest", "-p", "no:cacheprovider", tmp_path)
 
 
+def test_a_script_with_a_very_long_expression_can_memoize(tmp_path):
+    script = STANDARD.replace("SET_UP", "n = 0" + " + 1" * 1500).replace("USE", "n + $")
+    check_script(tmp_path, {"s.py": script})
+
+
 def test_the_limits_of_python_count(db):
     def digits():
         try:
