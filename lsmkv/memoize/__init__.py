@@ -5,7 +5,7 @@ decorator.py is the place to start. A result's key holds digests of descriptions
 
 A function also depends on what it does not name. unnamed.py finds the user's code that libraries
 can reach, and setup.py the statements that gave libraries their state. process.py has the
-environment, and workers.py what a worker has from its parent.
+environment, and workers.py what a worker has from its parent. watch.py notices later changes.
 """
 
 from lsmkv.memoize.decorator import memoizer

@@ -19,7 +19,7 @@ from lsmkv.memoize.bytecode import (
     Variable,
     names_in,
 )
-from lsmkv.memoize.context import Context, Parts, StandIn
+from lsmkv.memoize.context import Context, Namespace, Parts, StandIn
 from lsmkv.memoize.homes import IMMUTABLE_TYPE, is_found_as, module_of, names_of
 from lsmkv.memoize.process import command_line_parts, environment, values_of
 
@@ -57,9 +57,13 @@ def function_parts(function: FunctionType, context: Context) -> Parts:
     ignored = ignored_here | context.ignored
     yield from (function.__name__, function.__doc__, function.__code__)
     for parameter, value in _defaults_of(function):
-        yield from () if parameter in ignored_here else context.named(parameter, value)
-    for variable, value in _captured_by(function):
-        yield from () if variable in ignored else context.named(variable, value)
+        if parameter not in ignored_here:
+            context.watch(value)
+            yield from context.named(parameter, value)
+    for variable, value, cell in _captured_by(function):
+        if variable not in ignored:
+            context.watch(cell)
+            yield from context.named(variable, value)
     yield vars(function)
     if _is_own(function, context):
         context.later.append(partial(_named_by, function, ignored))
@@ -80,7 +84,7 @@ def _captured_by(function: FunctionType) -> Parts:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
             if name != "__classdict__":  # which only annotations see
-                yield name, cell.cell_contents
+                yield name, cell.cell_contents, cell
         except ValueError:  # the variable is not set yet
             continue
 
@@ -110,26 +114,28 @@ def _named_by(function: FunctionType, ignored: frozenset[str], context: Context)
         elif isinstance(name, Attribute):
             context.leads.use(f".{name.name}", name.is_literal)
         elif (first := name.path[0]) in names:
-            yield from _followed(name, names[first], ignored, context)
+            yield from _followed(name, names, ignored, context)
             if len(name.path) == 1 and first not in ignored:  # as in `getattr(sys, "modules")`
                 _may_use(names[first], [*attributes, *texts], ignored, context)
         elif first == "globals":
             yield from members(names, ignored, context)
-        elif not callable(value := built_in.get(first)):  # the program put it there
-            yield from _followed(name, value, ignored, context)
+        elif not callable(built_in.get(first)):  # the program put it there
+            yield from _followed(name, built_in, ignored, context)
         elif first not in ignored:
             context.uses("builtins", first)
 
 
-def _followed(name: Global, value: Any, ignored: frozenset[str], context: Context) -> Parts:
+def _followed(name: Global, names: Namespace, ignored: frozenset[str], context: Context) -> Parts:
     """Of `pkg.config.RATE` only `RATE` counts. A module that is used otherwise counts whole."""
     last, *attributes = name.path
+    value: Any = names.get(last)
     while attributes and last not in ignored and _is_own_module(value, context):
         if not hasattr(value, attributes[0]):
             break
-        value = getattr(value, last := attributes.pop(0))
+        names, value = names_of(value), getattr(value, last := attributes.pop(0))
     if last in ignored:
         return
+    context.variables.append((names, last))
     yield ".".join(name.path)
     yield from context.named(last, value)
     _may_use(value, attributes, ignored, context)
@@ -187,7 +193,7 @@ def _imported(
     if not statement.members and name not in ignored:
         yield from (name, module, import_module(name))
     for member in statement.members:
-        yield from _followed(Global((name, member)), module, ignored, context)
+        yield from _followed(Global((name, member)), {name: module}, ignored, context)
 
 
 def _is_own_module(value: Any, context: Context) -> bool:
@@ -209,6 +215,7 @@ def members(names: Any, ignored: frozenset[str], context: Context) -> Parts:
     yield "members"
     for name, value in list(names.items()):
         if name not in NOTES and name not in ignored:
+            context.variables.append((names, name))
             yield from context.named(str(name), value)
 
 

@@ -81,6 +81,9 @@ class Context:
 
     leads: Leads = field(default_factory=Leads)
 
+    # Where each of the user's variables can be read again. See watch.py.
+    variables: list[tuple[Namespace, str]] = field(default_factory=list)
+
     # What is ignored in one function alone, by its id.
     ignored_by: dict[int, frozenset[str]] = field(default_factory=dict)
 
@@ -99,6 +102,10 @@ class Context:
         self.leads.use(member, is_literal)
         if name in FINDS_CODE.get(package.lstrip("_"), ()) or name == "import_string":
             self.doubts[name] = f"the code that {name!r} finds by a string"
+
+    def watch(self, value: Any) -> None:
+        """A default or a cell, which has no namespace."""
+        self.variables.append(({"": value}, ""))
 
     def named(self, variable: str, value: Any) -> Parts:
         """The walk finishes with each part before it asks for the next, so this spans `value`."""

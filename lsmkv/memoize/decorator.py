@@ -111,10 +111,10 @@ class Memo(StandIn):
     ) -> Iterator[Flight]:
         """Spans each miss. Callers that are to share one computation take turns here."""
         call = self._with_new_modules(call, args, kwargs)
-        flight = Flight(self.results, self._store._engine, call)
+        flight = self._flight_of(call)
         try:
             flight.begin()
-            with self._versions.watching_imports():
+            with self._versions.watching():
                 yield flight
             if flight.may_keep and self._is_unchanged(call, args, kwargs):
                 with _unless_it_cannot_be_kept():
@@ -132,17 +132,21 @@ class Memo(StandIn):
                 yield flight
             return
         call = self._with_new_modules(call, args, kwargs)
-        aio, flight = self.results.aio, Flight(self.results, self._store._engine, call)
+        aio, flight = self.results.aio, self._flight_of(call)
         at_once = self.results.through(aio._now)
         try:
             await flight.begin_async(aio)
-            with self._versions.watching_imports():
+            with self._versions.watching():
                 yield flight
             if flight.may_keep and self._is_unchanged(call, args, kwargs):
                 with _unless_it_cannot_be_kept():
                     await aio._turns.write(functools.partial(flight.keep, at_once))
         finally:
             flight.end(at_once)
+
+    def _flight_of(self, call: Call) -> Flight:
+        marked = Call(call.arguments, call.circumstances + self._versions.mark_of_changes())
+        return Flight(self.results, self._store._engine, marked)
 
     def _with_new_modules(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         return self.call_of(args, kwargs) if self._versions.add_new_modules() else call

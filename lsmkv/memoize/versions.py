@@ -16,6 +16,7 @@ from lsmkv.memoize.description import Description, Places, digest_of
 from lsmkv.memoize.frames import INSIDE, running_code, user_stack
 from lsmkv.memoize.homes import Homes, is_own_file, module_of
 from lsmkv.memoize.sources import source_of
+from lsmkv.memoize.watch import Watch
 
 MOST_VERSIONS = 1024  # that are remembered: a program may make classes without end
 
@@ -24,6 +25,7 @@ class Version(NamedTuple):
     digest: bytes
     places: Places
     reach: unnamed.Reach
+    watch: Watch
     is_private: bool = False  # it holds what cannot be described, so it is this process's alone
 
 
@@ -91,7 +93,7 @@ class Versions:
     def _at_first_call(self) -> Version:
         """What it captured is described again, as a variable may have been set or filled since."""
         if self.is_named:
-            return Version(b"", {}, unnamed.Reach(Leads()))
+            return Version(b"", {}, unnamed.Reach(Leads()), Watch(self.new_context()))
         description = self._describe_function(adopts=False)
         description.add(self._at_decoration, self._ttl)
         description.add(sys.getrecursionlimit(), sys.get_int_max_str_digits())
@@ -103,7 +105,8 @@ class Versions:
     def _describe_function(self, adopts: bool) -> Description:
         context = Context(self.homes, self.store, self.ignored_anywhere, adopts)
         context.ignore_in(self._function, self._ignore)
-        (description := Description(context)).add(*_taken_apart(self._function, self._ignore))
+        context.watch(parts := _taken_apart(self._function, self._ignore))
+        (description := Description(context)).add(*parts)
         for variable, kind in context.undescribed[:1]:
             self._warn(f"the {kind.__name__}{f' in {variable!r}' if variable else ''}")
         return description
@@ -145,11 +148,13 @@ class Versions:
 
     def _finished(self, description: Description, others: Places, done: set[str] | None) -> Version:
         is_private = bool(description.context.undescribed)
+        description.add_globals()
+        watch = Watch(description.context)  # before the guesses: a word may match a loop's variable
         reach = unnamed.add_all(description, done)
         if is_private := self.add_doubts(description) or is_private:
             description.add(secrets.token_bytes())
         description.add_shared_with(others)
-        return Version(description.digest(), description.places, reach, is_private)
+        return Version(description.digest(), description.places, reach, watch, is_private)
 
     def add_doubts(self, description: Description) -> bool:
         """Makes a description that is in doubt this process's own. Returns whether it was."""
@@ -160,14 +165,26 @@ class Versions:
                 return True
         return False
 
+    def mark_of_changes(self) -> bytes:
+        """Once a variable has changed, what is computed is for this process alone."""
+        if any(each.has_changed(self._misses) for each in self._watches()):
+            return digest_of(b"%b%d" % (self._secret, os.getpid()))
+        return b""
+
+    def _watches(self) -> list[Watch]:
+        brought = [] if self.is_named else [*self._brought.values()]
+        return [each.watch for each in (self.of_function(), *brought)]
+
     @contextmanager
-    def watching_imports(self) -> Iterator[None]:
+    def watching(self) -> Iterator[None]:
         """Spans a miss. A module of the user's that is loaded meanwhile was found by a string."""
         self._misses.append(None)
         try:
             yield
         finally:
             self.add_new_modules()
+            for watch in self._watches():
+                watch.accept_changes()
             self._misses.pop()
 
     def add_new_modules(self) -> bool:
