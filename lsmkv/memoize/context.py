@@ -44,9 +44,7 @@ class Leads:
     members: set[str] = field(default_factory=set)
     with_any_name: set[str] = field(default_factory=set)  # those that may get more than constants
     lookups: Lookups = field(default_factory=Lookups)  # of the libraries
-    has_settings: bool = (
-        False  # whether the set-up changes any, which may hold for one thread alone
-    )
+    has_settings: bool = False  # whether the set-up changes any: one may hold for one thread alone
 
     def use(self, member: str, is_literal: bool = False) -> None:
         self.members.add(member)

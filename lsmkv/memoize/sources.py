@@ -1,7 +1,6 @@
 """The user's modules as syntax trees. Python does not keep a module's own code once it has run."""
 
 import ast
-import hashlib
 import os
 import sys
 import time
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from lsmkv.memoize.context import Namespace
+from lsmkv.memoize.description import digest_of
 from lsmkv.memoize.homes import names_of
 from lsmkv.memoize.process import STARTED
 
@@ -117,7 +117,7 @@ def _parsed(text: str | bytes) -> Source:
 
 
 def _digest_of(text: object) -> bytes:
-    return hashlib.blake2b(ascii(text).encode()).digest()
+    return digest_of(ascii(text).encode())
 
 
 def _functions_in(tree: ast.AST) -> Iterator[tuple[Any, list[ast.expr]]]:
